@@ -138,11 +138,13 @@ func (s *Sending) number(i int) uint64 {
 
 func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string) (err error) {
 	unique := m.ID == ""
-	if unique && s.pipeline != nil {
-		m.ID = s.pipeline.messageID(s.numbers[i])
-	}
 	if supersede, err = m.vet(supersede); err != nil {
 		return err
+	}
+	if unique && s.pipeline != nil {
+		if m.ID = s.pipeline.messageID(s.numbers[i]); supersede != "" {
+			m.RequestID = cmp.Or(m.RequestID, m.ID)
+		}
 	}
 	// A resend may have been accepted, so only its shard can refuse it.
 	isResend := s.pipeline != nil && s.numbers[i] < s.pipeline.line.Resent

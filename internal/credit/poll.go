@@ -41,7 +41,7 @@ type Poll struct {
 	claimed, arrived int
 	sealed           bool
 	listed, served   bool // whether it is in the pool's lists of these names
-	handouts         []mailbox.Handout
+	handouts, taken  []mailbox.Handout
 	err              error
 	done, ready      chan struct{}
 }

@@ -34,14 +34,16 @@ func (c *Consumer) NoteRevocation(r mailbox.Revocation) {
 
 // Take returns what a streaming poll has been given, and what its consumer has
 // lost, since the last call. No revocation comes in an earlier call than its
-// handout. The error says that no more will come.
+// handout. The error says that no more will come. The handouts are good until the
+// next call.
 func (q *Poll) Take() ([]mailbox.Handout, []mailbox.Revocation, error) {
 	p := q.Consumer.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	handouts, wasFull := q.handouts, q.bytes >= maxPollBytes
 	revoked := q.Consumer.revoked
-	q.handouts, q.Consumer.revoked = nil, nil
+	clear(q.taken)
+	q.handouts, q.taken, q.Consumer.revoked = q.taken[:0], handouts, nil
 	for i := range handouts {
 		q.bytes -= len(handouts[i].Message.Content)
 	}

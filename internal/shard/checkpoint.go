@@ -2,10 +2,8 @@ package shard
 
 import (
 	"bytes"
-	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cubbymq/cubby/internal/codec"
@@ -83,21 +81,25 @@ func (e *loop) endCheckpoint() {
 		e.fail(snap.err)
 		return
 	}
-	s.running, s.saving, s.pinnedBySaving = nil, nil, 0
 	e.rows.saved()
-	for _, saved := range snap.boxes {
+	for i := range snap.boxes {
+		if i%prefetchMost == 0 {
+			prefetchHeads(s.saving[i:min(i+prefetchMost, len(s.saving))])
+		}
+		saved := &snap.boxes[i]
 		b := saved.box
 		switch b.saving = false; {
 		case b.topic.retired:
 		case b.steps == 1 && b.Exists && !b.isPinned() && !b.lease.held:
 			// A pass over a great many mailboxes must not push out those in use.
-			e.shelf.Put(e.shelf.keyOf(b), saved.head)
+			e.shelf.Put(e.shelf.keyOf(b.topic, b.Name), saved.head)
 			e.evict(b)
 		default:
 			b.Saved(saved.end)
 			e.account(b)
 		}
 	}
+	s.running, s.saving, s.pinnedBySaving = nil, nil, 0
 	snap.arena.free()
 }
 
@@ -132,7 +134,7 @@ type savedBox struct {
 	topic                 TopicID
 	name                  string
 	// head is nil if the mailbox is gone.
-	head []byte
+	head, headKey []byte
 }
 
 // snapshot is taken between batches, when memory is exactly the journal's effect.
@@ -143,13 +145,15 @@ func (e *loop) snapshot() *snapshot {
 	e.saveShardRows()
 	e.rows.take(&snap.writes)
 	s := &e.saver
+	s.dirty = slices.DeleteFunc(s.dirty, func(b *box) bool { return b.topic.retired })
 	snap.boxes = make([]savedBox, 0, len(s.dirty))
-	for _, b := range s.dirty {
-		if !b.topic.retired {
+	for boxes := range slices.Chunk(s.dirty, prefetchMost) {
+		prefetchHeads(boxes)
+		for _, b := range boxes {
 			snap.add(b)
 		}
 	}
-	s.running, s.saving, s.dirty = snap, s.dirty, nil
+	s.running, s.saving, s.dirty = snap, s.dirty, make([]*box, 0, len(s.dirty))
 	s.pinnedBySaving, s.pinned, s.journaled, s.since = s.pinned, 0, 0, 0
 	return snap
 }
@@ -194,22 +198,25 @@ func (snap *snapshot) add(b *box) {
 
 func (snap *snapshot) write(journal store.Shard) error {
 	// Rows that are in order are quicker for the store to take.
-	order := make([]*savedBox, len(snap.boxes))
+	order, scratch := make([]*savedBox, len(snap.boxes)), make(key, 0, 256)
 	for i := range order {
-		order[i] = &snap.boxes[i]
+		b := &snap.boxes[i]
+		order[i], b.headKey = b, snap.arena.clone(scratch.head(b.topic, b.name))
 	}
-	slices.SortFunc(order, func(a, b *savedBox) int {
-		return cmp.Or(cmp.Compare(a.topic, b.topic), strings.Compare(a.name, b.name))
-	})
+	slices.SortFunc(order, func(a, b *savedBox) int { return bytes.Compare(a.headKey, b.headKey) })
 
-	w, scratch := &snap.writes, make(key, 0, 256)
+	w := &snap.writes
 	w.Rows = slices.Grow(w.Rows, 2*len(order))
 	for _, b := range order {
 		if b.head != nil || b.trimTo > b.trimFrom {
-			w.Rows = append(w.Rows, store.Row{Key: snap.arena.clone(scratch.head(b.topic, b.name)), Value: b.head})
+			w.Rows = append(w.Rows, store.Row{Key: b.headKey, Value: b.head})
 		}
 	}
-	for _, b := range order {
+	fetched := 0
+	for i, b := range order {
+		if i == fetched {
+			fetched += prefetchTails(order[i:])
+		}
 		chunks := scratch.chunks(b.topic, b.name)
 		if b.trimTo > b.trimFrom {
 			w.Clear = append(w.Clear, store.Span{Start: chunks.fork().number(b.trimFrom), End: chunks.fork().number(b.trimTo)})

@@ -41,6 +41,7 @@ func (cmd Settle) run(e *loop, c *call, outcomes *[]mailbox.Outcome) {
 		}
 		return true
 	}
+	e.prefetchBoxes(g.topic, len(cmd.Receipts), func(i int) string { return cmd.Receipts[i].Mailbox })
 	for i := range cmd.Receipts {
 		e.visit(g.topic, cmd.Receipts[i].Mailbox, task{call: c, group: g, item: i, run: settle})
 	}

@@ -29,8 +29,8 @@ func (e *loop) newShelving() shelving {
 // budget returns the memory for the cache, which has all that the shelf does not.
 func (e *loop) budget() int { return e.Memory - e.shelf.Size() }
 
-func (s *shelving) keyOf(b *box) []byte {
-	s.key = append(binary.AppendUvarint(s.key[:0], uint64(b.topic.ID)), b.Name...)
+func (s *shelving) keyOf(t *topic, name string) []byte {
+	s.key = append(binary.AppendUvarint(s.key[:0], uint64(t.ID)), name...)
 	return s.key
 }
 
@@ -38,12 +38,12 @@ func (e *loop) shelve(b *box) {
 	if s := &e.shelf; b.Exists {
 		s.head.Reset(s.head.Buffer()[:0])
 		b.CodeHead(s.head)
-		s.Put(s.keyOf(b), s.head.Buffer())
+		s.Put(s.keyOf(b.topic, b.Name), s.head.Buffer())
 	}
 }
 
 func (e *loop) unshelve(b *box) bool {
-	k := e.shelf.keyOf(b)
+	k := e.shelf.keyOf(b.topic, b.Name)
 	head := e.shelf.Take(k)
 	if err := b.decode(k, head); err != nil {
 		e.fail(err)

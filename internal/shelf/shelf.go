@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"runtime"
 )
 
 const (
@@ -58,14 +59,14 @@ func (s *Shelf) Put(key, value []byte) {
 	var header [headerSize]byte
 	binary.LittleEndian.PutUint16(header[:], uint16(len(key)))
 	binary.LittleEndian.PutUint16(header[2:], uint16(len(value)))
-	s.index.add(s.tag(key), s.append(header[:], key, value))
+	s.index.add(s.Tag(key), s.append(header[:], key, value))
 	s.live += size
 }
 
 // Take removes a value and returns it, or nil. It is valid until the next Put.
 func (s *Shelf) Take(key []byte) []byte {
 	var value []byte
-	s.index.remove(s.tag(key), func(place uint32) bool {
+	s.index.remove(s.Tag(key), func(place uint32) bool {
 		record := s.blocks[place>>blockBits][place%blockSize:]
 		k, v := split(record)
 		if !bytes.Equal(k, key) {
@@ -82,7 +83,31 @@ func (s *Shelf) Take(key []byte) []byte {
 // Size returns the memory that the shelf holds.
 func (s *Shelf) Size() int { return s.count*blockSize + s.index.size() }
 
-func (s *Shelf) tag(key []byte) uint32 { return uint32(maphash.Bytes(s.seed, key)) | 1 }
+// Tag returns the hash under which a key is filed.
+func (s *Shelf) Tag(key []byte) uint32 { return uint32(maphash.Bytes(s.seed, key)) | 1 }
+
+// Prefetch reads what taking the keys with these tags will, so that the waits for
+// memory overlap.
+func (s *Shelf) Prefetch(tags []uint32) {
+	x, sum := &s.index, uint32(0)
+	if x.count == 0 {
+		return
+	}
+	for _, tag := range tags {
+		sum += x.slots[x.home(tag)].tag
+	}
+	for _, tag := range tags {
+		i := x.home(tag)
+		for x.slots[i].tag != 0 && x.slots[i].tag != tag {
+			i = x.next(i)
+		}
+		if found := x.slots[i]; found.tag != 0 {
+			record := s.blocks[found.place>>blockBits][found.place%blockSize:]
+			sum += uint32(record[0] + record[min(64, len(record)-1)])
+		}
+	}
+	runtime.KeepAlive(sum)
+}
 
 func split(record []byte) (key, value []byte) {
 	k := headerSize + int(binary.LittleEndian.Uint16(record))
@@ -127,7 +152,7 @@ func (s *Shelf) recycle(keep bool) {
 		key, value := split(rest)
 		size, was := headerSize+len(key)+len(value), uint32(from<<blockBits+offset)
 		if len(key) > 0 {
-			tag := s.tag(key)
+			tag := s.Tag(key)
 			s.index.remove(tag, func(place uint32) bool { return place == was })
 			if keep {
 				s.index.add(tag, s.append(rest[:size]))
