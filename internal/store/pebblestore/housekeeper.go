@@ -10,6 +10,10 @@ const (
 	// of what it deletes comes back.
 	maxPendingAge       = 30 * time.Second
 	maxPendingAgeIfFull = time.Second
+	// Once checkpoints have stopped coming for restingAfter, any that are worth a
+	// file are flushed, which frees their memory and leaves a restart nothing to replay.
+	restingAfter = 4 * time.Second
+	worthAFile   = 1 << 20
 )
 
 // A housekeeper flushes checkpoints, drops the journal files that they cover,
@@ -65,6 +69,8 @@ func (k *housekeeper) round() time.Time {
 		deadline = b.oldest.Add(maxPendingAge)
 		if k.space.check() != nil {
 			deadline = b.oldest.Add(maxPendingAgeIfFull)
+		} else if rest := b.newest.Add(restingAfter); b.bytes >= worthAFile && rest.Before(deadline) {
+			deadline = rest
 		}
 	}
 	quiet := !deadline.IsZero() && !time.Now().Before(deadline)

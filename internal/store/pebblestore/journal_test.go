@@ -8,8 +8,10 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/cubbymq/cubby/internal/store"
+	"github.com/cubbymq/cubby/internal/store/pebblestore"
 	"github.com/cubbymq/cubby/internal/store/storetest"
 )
 
@@ -246,4 +248,45 @@ func TestOneShardWithoutACheckpointKeepsTheFiles(t *testing.T) {
 			t.Errorf("the journal is %q", got)
 		}
 	})
+}
+
+func TestAStoreAtRestHasNothingToReplay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := pebblestore.Options{FS: storetest.NewDisk(), Shards: 1, Memory: 64 << 20}
+		r := startWith(t, opts.FS.(*storetest.Disk), opts)
+		value := noise(0, 2<<20)
+		r.append(0, "record")
+		r.put(0, "k", value)
+		time.Sleep(5 * time.Second)
+		survivor := r.disk.Crash()
+		opts.FS = survivor
+		r = startWith(t, survivor, opts)
+		r.wantReplayed(0)
+		r.wantRow(0, "k", value)
+	})
+}
+
+// A batch's bytes are used again, which must not reach a row that Pebble or a
+// scan still has. The largest of these sizes Pebble takes without copying.
+func TestRowsOutliveTheBatchesThatWroteThem(t *testing.T) {
+	r := start(t, storetest.NewDisk())
+	for _, size := range []int{100, 20 << 10, 200 << 10} {
+		for i := range 10 {
+			r.put(0, fmt.Sprint(i), noise(i, size))
+		}
+		seen := 0
+		must(t, r.shards[0].Scan(store.Span{Start: []byte("0"), End: []byte("a")}, func(_, value []byte) bool {
+			for range 4 {
+				r.put(1, "other", noise(99, size))
+			}
+			if string(value) != noise(seen, size) {
+				t.Errorf("row %d of %d bytes has changed", seen, size)
+			}
+			seen++
+			return true
+		}))
+		if seen != 10 {
+			t.Errorf("the scan found %d rows", seen)
+		}
+	}
 }

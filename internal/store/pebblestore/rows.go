@@ -173,7 +173,10 @@ func buildBatch(db *pebble.DB, stream int, s stamp, writes store.Writes) (*pebbl
 	for _, row := range writes.Rows {
 		size += rowOverhead + len(row.Key) + len(row.Value)
 	}
-	batch := db.NewBatchWithSize(size)
+	batch := db.NewBatch()
+	if err := batch.SetRepr(newBatchBytes(size)); err != nil {
+		return nil, err
+	}
 	if len(writes.Clear) > 0 {
 		err := iterate(db, nil, func(iter *pebble.Iterator) error {
 			return clearSpans(batch, iter, stream, writes.Clear)

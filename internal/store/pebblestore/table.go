@@ -54,6 +54,8 @@ type pendingBatch struct {
 	serial uint64
 	data   []byte
 	made   time.Time
+	// copied says that Pebble has no reference to data.
+	copied bool
 }
 
 // cost counts a batch's bookkeeping too, so that tiny ones are bounded as well.
@@ -180,6 +182,7 @@ func (t *table) checkpoint(stream int, at store.Position, writes store.Writes) e
 	if err := batch.Commit(pebble.NoSync); err != nil {
 		return err
 	}
+	kept.copied = !batch.Empty() // Pebble takes over the bytes of a large one
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -192,7 +195,10 @@ func (t *table) checkpoint(stream int, at store.Position, writes store.Writes) e
 
 // A backlog is what the housekeeper needs to know to decide on a flush.
 type backlog struct {
-	oldest  time.Time // of the checkpoints in memory; zero if there are none
+	// oldest and newest are of the checkpoints in memory, or zero if there are none.
+	oldest, newest time.Time
+	bytes          int64
+
 	full    bool
 	awaited bool // a checkpoint is waiting
 	broken  bool // Pebble needs another try
@@ -223,7 +229,9 @@ func (t *table) review() (backlog, error) {
 	t.pending = slices.DeleteFunc(t.pending, func(b pendingBatch) bool {
 		durable := b.serial <= t.flushed[b.stream].serial
 		if durable {
-			t.pendingBytes -= b.cost()
+			if t.pendingBytes -= b.cost(); b.copied {
+				recycleBatchBytes(b.data)
+			}
 		}
 		return durable
 	})
@@ -231,9 +239,9 @@ func (t *table) review() (backlog, error) {
 		t.crowded = crowded
 		t.changed.Broadcast()
 	}
-	b := backlog{full: t.full(), awaited: t.waiters > 0, broken: broken}
+	b := backlog{bytes: t.pendingBytes, full: t.full(), awaited: t.waiters > 0, broken: broken}
 	if len(t.pending) > 0 {
-		b.oldest = t.pending[0].made
+		b.oldest, b.newest = t.pending[0].made, t.pending[len(t.pending)-1].made
 	}
 	return b, err
 }
