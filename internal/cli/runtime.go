@@ -24,6 +24,15 @@ func allowForTheDisk() {
 	}
 }
 
+// spaceOutCollections has the garbage collector count so many more bytes as live,
+// until release is called. With a small heap it would otherwise run every few
+// megabytes, and each run shows in the slowest deliveries. The bytes are never
+// touched, so they take no memory themselves.
+func spaceOutCollections(bytes int64) (release func()) {
+	ballast := make([]byte, bytes)
+	return func() { runtime.KeepAlive(ballast) }
+}
+
 // returnMemory gives memory back to the system when a busy spell ends, which the
 // runtime would take minutes to do. It does so again, less and less often, as the
 // caches empty.

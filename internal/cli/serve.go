@@ -75,6 +75,7 @@ once. Either way, nothing that was acknowledged is lost.`,
 func serve(cmd *cobra.Command, cfg server.Config) error {
 	ctx := interruptible(cmd.Context())
 	allowForTheDisk()
+	defer spaceOutCollections(min(cfg.Memory, server.DefaultMemory) / 4)()
 	broker, err := server.Start(ctx, cfg)
 	if err != nil {
 		return unlessFinished(err)
