@@ -20,15 +20,19 @@ func idle(size int, suffix string) trial {
 			return err
 		}
 		note("  %s loaded %s", s.name, loaded)
+		rest := b.settle
 		switch system := s.system.(type) {
 		case *redis:
+			if b.quick {
+				rest /= 10
+			}
 			if err := system.rewriteLog(ctx); err != nil {
 				return err
 			}
 		case *jetStream:
 			b.results.remark("idle-memory, idle-cpu, restart: NATS has one cursor for the whole stream, not one for each mailbox.")
 		}
-		if err := sleep(ctx, b.settle); err != nil {
+		if err := sleep(ctx, rest); err != nil {
 			return err
 		}
 		for range runs {

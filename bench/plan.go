@@ -33,12 +33,12 @@ type plan struct {
 func newPlan(quick bool, scale float64, runs int, settle time.Duration) plan {
 	p := plan{
 		runs: 3, sendFor: 10 * time.Second, largeSends: 2_000_000, natsLimit: 10 * time.Second, warmUp: 60 * time.Second,
-		stockFor: 6 * time.Second, latencySends: 3000, supersedes: 500, settle: 15 * time.Second, idleFor: 2 * time.Second,
+		stockFor: 6 * time.Second, latencySends: 3000, supersedes: 500, settle: 20 * time.Second, idleFor: 4 * time.Second,
 	}
 	if quick {
 		p = plan{
 			runs: 1, sendFor: 2 * time.Second, largeSends: 1_200_000, natsLimit: 2 * time.Second, warmUp: 10 * time.Second,
-			stockFor: 5 * time.Second, latencySends: 2000, supersedes: 300, settle: 8 * time.Second, idleFor: 2 * time.Second,
+			stockFor: 5 * time.Second, latencySends: 2000, supersedes: 300, settle: 20 * time.Second, idleFor: 2 * time.Second,
 		}
 	}
 	p.quick, p.scale = quick, scale
@@ -87,7 +87,7 @@ func (p plan) describe() string {
 		"stock-client has its own depth, and RocketMQ warms up for %s. A run takes %s latency samples and %s of each supersede. Idle figures follow %s of rest.",
 		p.runs, bodySize, commas(depth), p.sendFor, commas(p.largeSends), p.warmUp, commas(p.latencySends), commas(p.supersedes), p.settle)
 	if p.quick {
-		text += " This is the quick set-up: the mailbox counts are the full ones, but the runs are short, RocketMQ has only the quick JIT compiler, and NATS has no idle figures."
+		text += " This is the quick set-up: the mailbox counts are the full ones, but the runs are short, RocketMQ has only the quick JIT compiler, NATS has no idle figures, and Redis, which has nothing left to do, rests a tenth as long."
 	}
 	if p.scale != 1 {
 		text += fmt.Sprintf(" EVERY COUNT IS SCALED BY %g: these figures only show that the benchmarks work.", p.scale)
