@@ -37,6 +37,7 @@ type Broker struct {
 	store    store.Store
 	catalog  *catalog
 	shards   []*shard.Shard
+	queues   []string // by shard
 	receipts receipts
 
 	// serving ends with Drain, and running with Close.
@@ -59,6 +60,7 @@ func Open(ctx context.Context, st store.Store, options Options) (*Broker, error)
 	}
 	info := st.Info()
 	b := &Broker{options: options, store: st, shards: make([]*shard.Shard, info.Shards), receipts: newReceipts(info.Instance)}
+	b.queues = shard.QueueNames(info.Shards)
 	b.running, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	b.serving, b.drain = context.WithCancel(b.running)
 
@@ -69,11 +71,12 @@ func Open(ctx context.Context, st store.Store, options Options) (*Broker, error)
 	}
 	err = b.inParallel(func(id int) (err error) {
 		b.shards[id], err = shard.Open(ctx, shard.Config{
-			ID: id, Store: st, Host: b.catalog, Memory: int(options.Memory) / info.Shards, Logger: options.Logger,
+			ID: id, Queue: b.queues[id], Store: st, Host: b.catalog, Memory: int(options.Memory) / info.Shards, Logger: options.Logger,
 		})
 		return err
 	})
 	if err == nil {
+		b.catalog.planAll()
 		_, err = broadcast(ctx, b, shard.Resume{})
 	}
 	if err != nil {

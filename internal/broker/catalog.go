@@ -40,6 +40,7 @@ type catalog struct {
 	grown  chan struct{}
 	closed error
 
+	open atomic.Bool
 	// stirred tells the janitor that there may be something to do.
 	stirred chan struct{}
 }
@@ -50,16 +51,18 @@ type topic struct {
 	deleting atomic.Bool
 	census   atomic.Int64
 	groups   map[string]*group // guarded by the catalog's mu
+	checks   checks
 }
 
 func (t *topic) id() shard.TopicID { return t.record.Load().id }
 
 // A group is the catalog's entry for one, and its consumers.
 type group struct {
-	record  atomic.Pointer[groupRecord]
-	deleted atomic.Bool
-	topic   *topic
-	pool    *credit.Pool
+	record   atomic.Pointer[groupRecord]
+	deleted  atomic.Bool
+	topic    *topic
+	pool     *credit.Pool
+	steering steering
 }
 
 func (g *group) id() mailbox.GroupID { return g.record.Load().id }
@@ -202,7 +205,7 @@ func (c *catalog) install(ch *change) (forShards shard.Configure) {
 	defer c.mu.Unlock()
 	if r := ch.topic; r != nil {
 		if c.topicsByID[r.id] == nil {
-			c.topicsByID[r.id] = &topic{groups: map[string]*group{}}
+			c.topicsByID[r.id] = &topic{groups: map[string]*group{}, checks: checks{gate: make(chan struct{}, 1)}}
 		}
 		c.topicsByID[r.id].record.Store(r)
 		forShards.Topics = []shard.TopicSpec{r.spec()}
@@ -210,13 +213,17 @@ func (c *catalog) install(ch *change) (forShards shard.Configure) {
 	if r := ch.group; r != nil {
 		g := c.groupsByID[r.id]
 		if g == nil {
-			g = &group{topic: c.topicsByID[r.topic], pool: credit.NewPool()}
+			g = &group{topic: c.topicsByID[r.topic], pool: credit.NewPool(), steering: steering{gate: make(chan struct{}, 1)}}
 			if c.groupsByID[r.id] = g; c.closed != nil {
 				g.pool.Close(c.closed)
 			}
 		}
 		g.record.Store(r)
-		g.pool.Configure(r.Wildcard, r.MaxInFlight)
+		if g.topic.kind().IsOrdered() {
+			g.pool.Configure(r.Wildcard, r.MaxInFlight)
+		} else { // no worker need be kept free, since there are no control messages
+			g.pool.Configure(r.Wildcard, MaxStreamCredit)
+		}
 		forShards.Groups = []shard.GroupSpec{r.spec()}
 	}
 	for _, g := range ch.dropGroups {

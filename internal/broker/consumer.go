@@ -24,9 +24,11 @@ func now() mailbox.Time { return mailbox.TimeOf(time.Now()) }
 // for someone to decide the type, and returns nil if nobody does in time.
 func (b *Broker) joinGroup(ctx context.Context, topic, name string, names []string, wait time.Duration) (*group, error) {
 	var err error
-	if slices.ContainsFunc(names, func(name string) bool { return name != Wildcard }) {
-		_, err = b.useTopic(ctx, topic)
-	} else if _, err = b.findTopic(topic); b.mayCreate(err) {
+	if hasNamed(names) {
+		err = b.useLiteTopic(ctx, topic)
+	} else if _, err = b.findTopic(topic); err != nil && b.mayOpenWindow(topic) {
+		err = b.openWindow(ctx, topic)
+	} else if b.mayCreate(err) {
 		if !b.awaitTopic(ctx, topic, wait) {
 			return nil, ctx.Err()
 		}
@@ -36,6 +38,18 @@ func (b *Broker) joinGroup(ctx context.Context, topic, name string, names []stri
 		return nil, err
 	}
 	return b.useGroup(ctx, topic, name, slices.Contains(names, Wildcard))
+}
+
+func hasNamed(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return name != Wildcard })
+}
+
+func (b *Broker) useLiteTopic(ctx context.Context, name string) error {
+	t, err := b.useTopic(ctx, name, Lite)
+	if err == nil && t.kind() != Lite {
+		return fault.New(fault.WrongType, `topic %q is of type %s, whose consumers take every mailbox; subscribe to "*"`, name, t.kind())
+	}
+	return err
 }
 
 func (b *Broker) awaitTopic(ctx context.Context, name string, wait time.Duration) bool {
@@ -55,12 +69,6 @@ func (b *Broker) awaitTopic(ctx context.Context, name string, wait time.Duration
 			return false
 		}
 	}
-}
-
-func (b *Broker) enter(g *group, name string) (*credit.Consumer, error) {
-	c, err := g.pool.Enter(name, now())
-	b.catalog.stir()
-	return c, err
 }
 
 // Consumers lists a group's consumers by name.
@@ -120,12 +128,13 @@ func (b *Broker) dismiss(ctx context.Context, g *group, c *credit.Consumer, sile
 	if !c.Depart(silentAt) {
 		return nil
 	}
+	b.steer(g) // first, so that what it gives back is sorted without it
 	_, err := broadcast(b.running, b, shard.Leave{Group: g.id(), Consumer: c.Name, Clean: silentAt == 0})
 	return err
 }
 
-// keepHouse dismisses silent consumers, and finds out what came of a failed
-// change to the catalog. With neither to look out for, it sleeps.
+// keepHouse dismisses silent consumers, ends the grace of lanes, and finds out what
+// came of a failed change to the catalog. With none to look out for, it sleeps.
 func (b *Broker) keepHouse() {
 	for {
 		select {
@@ -151,7 +160,8 @@ func (b *Broker) dismissSilent() (inhabited bool) {
 	dismissals.SetLimit(256) // so that a mass disconnect shares its syncs
 	for _, g := range b.catalog.allGroups() {
 		silent, hasConsumers := g.pool.Silent(at)
-		inhabited = inhabited || hasConsumers
+		b.steer(g)
+		inhabited = inhabited || hasConsumers || g.steering.basis.Load().until != mailbox.Never
 		for _, c := range silent {
 			dismissals.Go(func() error { return b.dismiss(b.running, g, c, at) })
 		}

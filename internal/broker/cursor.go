@@ -34,6 +34,7 @@ type Cursor struct {
 	Backlog        int64
 	InFlight       int
 	Holder         string    // "" also for a caller that gave no name
+	Lane           string    // the holder's, or the one that it waits for, if that is known
 	Attempt        int       // of the head; 0 if never delivered
 	LeaseUntil     time.Time // zero unless in flight
 	RetryAt        time.Time // zero unless retrying
@@ -43,7 +44,7 @@ type Cursor struct {
 func (g *group) describeCursor(s mailbox.Standing) Cursor {
 	c := Cursor{
 		Group: g.record.Load().name, Mailbox: s.Mailbox, State: cursorStates[s.State], Since: s.Since.Std(),
-		Head: s.Head, Backlog: s.Backlog, InFlight: s.InFlight, Attempt: s.Attempt,
+		Head: s.Head, Backlog: s.Backlog, InFlight: s.InFlight, Attempt: s.Attempt, Lane: s.Lane,
 		LeaseUntil: s.Until.Std(), RetryAt: s.RetryAt.Std(),
 	}
 	if !credit.IsUnnamed(s.Holder) {
@@ -57,7 +58,8 @@ func (g *group) describeCursor(s mailbox.Standing) Cursor {
 
 // Cursors finds stuck mailboxes: those in which a group has been in state, or
 // with "" in any but idle, for at least olderThan. Each call does a bounded
-// amount of work, so a page may be short, or empty, and not be the last.
+// amount of work, so a page may be short, or empty, and not be the last. On an
+// unordered topic it finds single messages, by the names of their tickets.
 func (b *Broker) Cursors(ctx context.Context, topic, group string, state CursorState, olderThan time.Duration, page Page) (cursors []Cursor, next string, err error) {
 	wanted := slices.Index(cursorStates, cmp.Or(state, Idle))
 	if wanted < 0 || state == Idle {
@@ -98,8 +100,14 @@ func (b *Broker) Release(ctx context.Context, topic, group, name string, action 
 			ReleaseRetry, ReleaseSkip, ReleaseDeadLetter, quote(string(action)))
 	}
 	g, err := b.findGroup(topic, group)
-	if err = cmp.Or(checkMailboxName(name), err); err != nil {
+	if err != nil {
+		return 0, cmp.Or(checkMailboxName(name), err)
+	}
+	if err := g.topic.kind().checkMailbox(name); err != nil {
 		return 0, err
+	}
+	if _, number := shard.SplitTicket(name); number == 0 && !g.topic.kind().IsOrdered() {
+		return 0, fault.New(fault.InvalidMailbox, "a %s topic releases single messages; name one as the group's list of mailboxes does", g.topic.kind())
 	}
 	return shard.Do(ctx, b.shardOf(name), shard.Release{Group: g.id(), Mailbox: name, Remedy: remedy})
 }
@@ -111,7 +119,8 @@ func (b *Broker) Rewind(ctx context.Context, topic, group, name string, to mailb
 		return fault.New(fault.InvalidArgument, "say where to rewind to")
 	}
 	g, err := b.findGroup(topic, group)
-	if err = cmp.Or(checkMailboxOrWildcard(name), err); err != nil {
+	t, _ := b.catalog.topic(topic)
+	if err = cmp.Or(t.checkMailboxOrWildcard(name), err); err != nil {
 		return err
 	}
 	return b.rewind(ctx, g, name, to)
@@ -123,6 +132,9 @@ func (b *Broker) rewind(ctx context.Context, g *group, name string, to mailbox.P
 		_, err = broadcast(ctx, b, command)
 	} else {
 		_, err = shard.Do(ctx, b.shardOf(name), command)
+	}
+	if err == nil && !g.topic.kind().IsOrdered() {
+		_, err = broadcast(ctx, b, shard.AwaitSweep{Group: g.id()})
 	}
 	return err
 }

@@ -33,7 +33,8 @@ func (b *Broker) findLetters(topic, groupName string, filter DeadFilter) (*group
 		return nil, fault.New(fault.InvalidArgument, "an offset needs the name of its mailbox")
 	}
 	g, err := b.findGroup(topic, groupName)
-	return g, cmp.Or(checkMailboxOrWildcard(filter.Mailbox), err)
+	t, _ := b.catalog.topic(topic)
+	return g, cmp.Or(t.checkMailboxOrWildcard(filter.Mailbox), err)
 }
 
 // letters returns a page of dead letters from all shards, in order of id.
@@ -81,6 +82,9 @@ func (b *Broker) DeadLetters(ctx context.Context, topic, group string, filter De
 	}
 	for _, l := range found.Letters {
 		message, err := unpack(l.ID.Mailbox, &l.Message)
+		if err == nil && isWindow(topic) {
+			_, err = b.lookUp(ctx, &message)
+		}
 		if err != nil {
 			return nil, "", err
 		}

@@ -33,11 +33,29 @@ type GroupSettings struct {
 	MaxInFlight int
 	MaxAttempts int
 	Backoff     []time.Duration
+	// Lanes holds the rules, of which the first that takes a message picks its lane.
+	Lanes []Rule
 }
 
 var defaultGroup = GroupSettings{
 	Start: StartOldest, Window: 1, Lease: time.Minute, MaxHold: 3 * time.Hour, MaxInFlight: 16, MaxAttempts: 17,
 	Backoff: []time.Duration{time.Second, 5 * time.Second, 10 * time.Second, 30 * time.Second},
+}
+
+// unorderedBackoff is RocketMQ's. A retry holds up nothing there, so it can wait long.
+var unorderedBackoff = []time.Duration{
+	time.Second, 5 * time.Second, 10 * time.Second, 30 * time.Second,
+	time.Minute, 2 * time.Minute, 3 * time.Minute, 4 * time.Minute, 5 * time.Minute,
+	6 * time.Minute, 7 * time.Minute, 8 * time.Minute, 9 * time.Minute, 10 * time.Minute,
+	20 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour,
+}
+
+func (t TopicType) defaultGroup() GroupSettings {
+	s := defaultGroup
+	if !t.IsOrdered() {
+		s.Backoff = unorderedBackoff
+	}
+	return s
 }
 
 // A GroupPatch changes [GroupSettings].
@@ -51,9 +69,10 @@ type GroupPatch struct {
 	MaxInFlight patch.Field[int]
 	MaxAttempts patch.Field[int]
 	Backoff     patch.Field[[]time.Duration]
+	Lanes       patch.Field[[]RulePatch] // replaces the whole list
 }
 
-func (p *GroupPatch) apply(s *GroupSettings) error {
+func (p *GroupPatch) apply(s *GroupSettings, kind TopicType) (err error) {
 	p.Start.Apply(&s.Start, defaultGroup.Start)
 	p.Window.Apply(&s.Window, defaultGroup.Window)
 	p.Exclusive.Apply(&s.Exclusive, false)
@@ -62,10 +81,21 @@ func (p *GroupPatch) apply(s *GroupSettings) error {
 	p.MaxHold.Apply(&s.MaxHold, defaultGroup.MaxHold)
 	p.MaxInFlight.Apply(&s.MaxInFlight, defaultGroup.MaxInFlight)
 	p.MaxAttempts.Apply(&s.MaxAttempts, defaultGroup.MaxAttempts)
-	p.Backoff.Apply(&s.Backoff, defaultGroup.Backoff)
+	p.Backoff.Apply(&s.Backoff, kind.defaultGroup().Backoff)
 	s.Backoff = slices.Clone(s.Backoff)
 
+	if p.Lanes.Given {
+		var rules []RulePatch
+		p.Lanes.Apply(&rules, nil)
+		if s.Lanes, err = makeRules(rules); err != nil {
+			return err
+		}
+	}
+
 	const invalid = fault.InvalidSetting
+	if s.Exclusive && kind != Lite {
+		return fault.New(invalid, "a %s topic has no subscriptions by name, so exclusive does not apply", kind)
+	}
 	if s.Start != StartOldest && s.Start != StartEnd {
 		return fault.New(invalid, "start must be %q or %q, not %s", StartOldest, StartEnd, quote(string(s.Start)))
 	}
@@ -94,7 +124,7 @@ type Group struct {
 func (g *group) describe() Group {
 	r := g.record.Load()
 	described := Group{Topic: g.topic.record.Load().name, Name: r.name, CreatedAt: r.createdAt.Std(), GroupSettings: r.GroupSettings}
-	described.Backoff = slices.Clone(r.Backoff)
+	described.Backoff, described.Lanes = slices.Clone(r.Backoff), slices.Clone(r.Lanes)
 	return described
 }
 
@@ -104,6 +134,7 @@ func (b *Broker) PutGroup(ctx context.Context, topic, name string, settings Grou
 	if err != nil {
 		return Group{}, false, err
 	}
+	b.steer(g)
 	return g.describe(), created, nil
 }
 
@@ -111,19 +142,24 @@ func (b *Broker) putGroup(ctx context.Context, topic, name string, settings *Gro
 	if err := CheckGroupName(name); err != nil {
 		return nil, false, err
 	}
+	if t, _ := b.catalog.topic(topic); t == nil && b.mayOpenWindow(topic) {
+		if err := b.openWindow(ctx, topic); err != nil {
+			return nil, false, err
+		}
+	}
 	c := b.catalog
 	err = c.edit(ctx, func() (*change, error) {
 		t, err := b.findTopic(topic)
 		if err != nil {
 			return nil, err
 		}
-		before := &groupRecord{topic: t.id(), name: name, createdAt: mailbox.TimeOf(time.Now()), GroupSettings: defaultGroup}
+		before := &groupRecord{topic: t.id(), name: name, createdAt: mailbox.TimeOf(time.Now()), GroupSettings: t.kind().defaultGroup()}
 		if g = c.group(t, name); g != nil {
 			before = g.record.Load()
 		}
 		r := *before
-		r.dealt = r.dealt || dealt
-		if err := cmp.Or(settings.apply(&r.GroupSettings), c.checkRoom(t, before, &r)); err != nil {
+		r.dealt = r.dealt || dealt || t.kind() != Lite
+		if err := cmp.Or(settings.apply(&r.GroupSettings, t.kind()), c.checkRoom(t, before, &r)); err != nil {
 			return nil, err
 		}
 		if created = g == nil; created {

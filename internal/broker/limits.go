@@ -5,6 +5,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/shard"
 )
 
 // The limits of a request.
@@ -18,6 +19,8 @@ const (
 	MaxRequestBytes  = 16 << 20
 	MaxSubscriptions = 100_000
 	MaxMailboxName   = 128
+	MaxPriority      = shard.Levels - 1
+	MaxRules         = 64 // of a group
 	MaxWait          = 5 * time.Minute
 	MinLease         = time.Second
 	MaxLease         = 12 * time.Hour

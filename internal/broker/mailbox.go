@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
 )
@@ -33,10 +34,23 @@ func describeMailbox(s mailbox.Summary) Mailbox {
 
 // findMailbox checks a mailbox's name and returns its topic.
 func (b *Broker) findMailbox(topic, name string) (*topic, error) {
-	if err := checkMailboxName(name); err != nil {
-		return nil, err
+	t, err := b.findTopic(topic)
+	switch {
+	case isWindow(topic):
+		return nil, errWindow(topic)
+	case err != nil:
+		return nil, cmp.Or(checkMailboxName(name), err)
+	default:
+		return t, t.kind().checkMailbox(name)
 	}
-	return b.findTopic(topic)
+}
+
+// checkNotQueue refuses to change the mailboxes of an unordered topic one by one.
+func (t *topic) checkNotQueue() error {
+	if t.kind().IsOrdered() {
+		return nil
+	}
+	return fault.New(fault.WrongType, "the mailboxes of a %s topic are its queues, which follow the topic; change or delete that", t.kind())
 }
 
 // PutMailbox creates a mailbox, or changes how it overrides its topic. The
@@ -58,6 +72,9 @@ func (b *Broker) Mailbox(ctx context.Context, topic, name string) (Mailbox, erro
 
 func (b *Broker) describe(ctx context.Context, topic, name string, change *mailbox.Overrides) (Mailbox, bool, error) {
 	t, err := b.findMailbox(topic, name)
+	if err == nil && change != nil {
+		err = t.checkNotQueue()
+	}
 	if err != nil {
 		return Mailbox{}, false, err
 	}
@@ -92,6 +109,9 @@ func (b *Broker) Mailboxes(ctx context.Context, topic, prefix string, page Page)
 // DeleteMailbox removes a mailbox with its cursors, dead letters and request ids.
 func (b *Broker) DeleteMailbox(ctx context.Context, topic, name string) error {
 	t, err := b.findMailbox(topic, name)
+	if err == nil {
+		err = t.checkNotQueue()
+	}
 	if err == nil {
 		_, err = shard.Do(ctx, b.shardOf(name), shard.Delete{Topic: t.id(), Mailbox: name})
 	}

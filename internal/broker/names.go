@@ -25,6 +25,7 @@ var (
 	topicNames   = nameRule{fault.InvalidTopic, "topic", 3, 127, "-_"}
 	mailboxNames = nameRule{fault.InvalidMailbox, "mailbox", 1, MaxMailboxName, "_-.:@=~"}
 	groupNames   = nameRule{fault.InvalidGroup, "group", 1, 120, "%_-|"}
+	laneNames    = nameRule{fault.InvalidLane, "lane", 1, 64, "_-"}
 
 	// RocketMQ keeps these for itself, and its tools treat them specially.
 	reservedInTopics = []string{
@@ -52,6 +53,9 @@ func (r *nameRule) refuse(name, format string, args ...any) error {
 }
 
 func checkTopicName(name string) error {
+	if isWindow(name) {
+		return errWindow(name)
+	}
 	for _, word := range reservedInTopics {
 		if strings.Contains(name, word) {
 			return topicNames.refuse(name, "may not contain %q, which is reserved", word)
@@ -83,9 +87,17 @@ func checkMailboxOrWildcard(name string) error {
 	}
 }
 
+// checkMailboxOrWildcard is the same for a topic that may be missing, which is nil.
+func (t *topic) checkMailboxOrWildcard(name string) error {
+	if t == nil || name == "" || name == Wildcard {
+		return checkMailboxOrWildcard(name)
+	}
+	return t.kind().checkMailbox(name)
+}
+
 // CheckGroupName refuses a name that no group may have.
 func CheckGroupName(name string) error {
-	const laneMark, systemPrefix = "--lane-", "CID_RMQ_SYS_"
+	const systemPrefix = "CID_RMQ_SYS_"
 	switch {
 	case strings.Contains(name, laneMark):
 		return groupNames.refuse(name, "may not contain %q, which is reserved", laneMark)
@@ -135,5 +147,7 @@ func quote(text string) string {
 	if len(text) > most {
 		return fmt.Sprintf("%q…", strings.ToValidUTF8(text[:most], ""))
 	}
-	return fmt.Sprintf("%q", text)
+	return quoteWhole(text)
 }
+
+func quoteWhole(text string) string { return fmt.Sprintf("%q", text) }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/cubbymq/cubby/internal/fault"
@@ -33,15 +34,24 @@ var unsupportedOrders = []string{"cubby_steer", "cubby_through", "cubby_if_idle"
 
 // An Outgoing is a message to send. An empty ID is filled in.
 type Outgoing struct {
-	Mailbox   string
+	Mailbox   string // "" on an unordered topic
 	RequestID string
+	// Type is that of the topic it is for. Without it, the other fields tell, which they
+	// cannot for a transaction, a priority of 0 or a delay of none, or to create a FIFO topic.
+	Type TopicType
+	// Delay is another way to give DeliverAt.
+	Delay time.Duration
 	mailbox.Content
 }
 
 // CheckOutgoing refuses a message that no topic would take.
 func CheckOutgoing(m Outgoing) error {
-	_, err := m.vet("")
-	return err
+	supersede, err := m.vet("")
+	kind := m.kind()
+	if kind == Lite && m.Type == "" {
+		kind = FIFO // which takes more names
+	}
+	return cmp.Or(err, m.checkType(kind, supersede))
 }
 
 // vet checks m and takes its orders out of its properties. It returns whom m
@@ -63,7 +73,7 @@ func (m *Outgoing) vet(supersede string) (string, error) {
 	if supersede != "" {
 		m.RequestID = cmp.Or(m.RequestID, m.ID)
 	}
-	return supersede, cmp.Or(checkMailboxName(m.Mailbox), checkOptionalID("message id", m.ID), checkOptionalID("request id", m.RequestID))
+	return supersede, cmp.Or(checkOptionalID("message id", m.ID), checkOptionalID("request id", m.RequestID))
 }
 
 func (m *Outgoing) checkContent() error {

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"hash/crc32"
+	"strings"
 
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -20,7 +21,7 @@ type receipt struct {
 	shard.Receipt
 }
 
-const maxReceiptText = 256
+const maxReceiptText = 512
 
 func newReceipts(instance string) receipts { return receipts{crc32.ChecksumIEEE([]byte(instance))} }
 
@@ -39,16 +40,22 @@ func (rs receipts) format(r receipt) string {
 	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(c.Buffer(), rs.sum(c.Buffer())))
 }
 
-func (rs receipts) parse(text string) (r receipt, ok bool) {
+// open returns the data of a text whose checksum is right.
+func (rs receipts) open(text string) ([]byte, bool) {
 	if len(text) > maxReceiptText {
-		return r, false
+		return nil, false
 	}
 	data, err := base64.RawURLEncoding.Strict().DecodeString(text)
 	end := len(data) - crc32.Size
 	if err != nil || end < 0 || binary.LittleEndian.Uint32(data[end:]) != rs.sum(data[:end]) {
-		return r, false
+		return nil, false
 	}
-	c := codec.NewReader(data[:end])
+	return data[:end], true
+}
+
+func (rs receipts) parse(text string) (r receipt, ok bool) {
+	data, ok := rs.open(text)
+	c := codec.NewReader(data)
 	r.code(c)
-	return r, c.End() == nil && r.Serial != 0 && checkMailboxName(r.Mailbox) == nil
+	return r, ok && c.End() == nil && r.Serial != 0 && r.Mailbox != "" && !strings.Contains(r.Mailbox, "\x00")
 }

@@ -20,8 +20,10 @@ import (
 // Receive asks for messages.
 type Receive struct {
 	Member
+	Wants
 	// Mailboxes replaces the consumer's subscription, and Start rewinds those
-	// that are new to it. Nil keeps the subscription.
+	// that are new to it. Nil keeps the subscription, which except on a lite topic
+	// is always to every mailbox.
 	Mailboxes []string
 	Start     mailbox.Position
 	// Max counts ordinary messages, so 0 waits for control messages only.
@@ -39,6 +41,11 @@ type Delivery struct {
 	Attempt    int
 	Receipt    string
 	LeaseUntil time.Time
+	// Strand names the deliveries that must be handled in order with it: its mailbox, or
+	// on an unordered topic its ticket, which no other has.
+	Strand string
+	Type   TopicType // of its topic
+	Origin *Origin   // set on a topic of dead letters
 }
 
 // StockProperties returns the message's properties, and after them what a stock
@@ -60,6 +67,8 @@ func (d Delivery) StockProperties() []mailbox.Property {
 type Received struct {
 	Deliveries []Delivery // ordinary messages, or one control message
 	Evicted    []string   // mailboxes that it has just lost, or lists though it lost them
+	// Overruled is the lane's stored rule, if the consumer brought another.
+	Overruled *Rule
 }
 
 func (req *Receive) check() error {
@@ -86,6 +95,10 @@ func (b *Broker) Receive(ctx context.Context, req Receive) (Received, error) {
 	if err := req.check(); err != nil {
 		return Received{}, err
 	}
+	declared, err := declare(&req.Member, &req.Wants)
+	if err != nil {
+		return Received{}, err
+	}
 	if b.serving.Err() != nil {
 		return Received{}, errDraining
 	}
@@ -96,28 +109,43 @@ func (b *Broker) Receive(ctx context.Context, req Receive) (Received, error) {
 		}
 	}
 	r := receiving{Receive: req, broker: b, deadline: time.Now().Add(req.Wait)}
-	var err error
 	if r.group, err = b.joinGroup(ctx, req.Topic, req.Group, req.Mailboxes, req.Wait); r.group == nil || err != nil {
 		return Received{}, err
 	}
-	if r.consumer, err = b.enter(r.group, name); err != nil {
+	if r.Mailboxes == nil && r.group.topic.kind() != Lite {
+		r.Mailboxes = []string{Wildcard}
+	}
+	if isWindow(req.Topic) {
+		r.Max = min(r.Max, windowBatch)
+	}
+	if r.consumer, err = b.enterAs(ctx, r.group, name, &declared); err != nil {
 		return Received{}, err
 	}
 	defer func() { r.consumer.Exit(now()) }()
 
-	handouts, err := r.run(ctx)
-	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		return Received{}, nil // a repeat of its request id has taken its place
+	var received Received
+	for again := true; again; again = len(received.Deliveries) == 0 {
+		handouts, err := r.run(ctx)
+		if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+			return Received{}, nil // a repeat of its request id has taken its place
+		}
+		if err == nil {
+			received.Deliveries, err = b.deliveries(ctx, r.group, handouts)
+		}
+		if err != nil {
+			return Received{}, err
+		}
+		if len(handouts) == 0 {
+			break
+		}
 	}
-	if err != nil {
-		return Received{}, err
-	}
-	received := Received{Evicted: r.consumer.TakeEvictions()}
-	received.Deliveries, err = b.deliveries(r.group, handouts)
-	return received, err
+	received.Evicted, received.Overruled = r.consumer.TakeEvictions(), declared.overruled(r.group.record.Load())
+	return received, nil
 }
 
-func (b *Broker) deliveries(g *group, handouts []mailbox.Handout) ([]Delivery, error) {
+// deliveries returns one for each handout, except for dead letters that are gone.
+func (b *Broker) deliveries(ctx context.Context, g *group, handouts []mailbox.Handout) ([]Delivery, error) {
+	t := g.topic.record.Load()
 	var deliveries []Delivery
 	deliveries = slices.Grow(deliveries, len(handouts))
 	for i := range handouts {
@@ -126,11 +154,23 @@ func (b *Broker) deliveries(g *group, handouts []mailbox.Handout) ([]Delivery, e
 		if err != nil {
 			return nil, err
 		}
+		if !t.Type.IsOrdered() {
+			message.Mailbox, _ = shard.SplitTicket(h.Mailbox)
+		}
 		text := b.receipts.format(receipt{g.id(), shard.Receipt{Mailbox: h.Mailbox, Offset: message.Offset, Serial: h.Serial}})
-		deliveries = append(deliveries, Delivery{Message: message, Attempt: h.Attempt, Receipt: text, LeaseUntil: h.Until.Std()})
+		deliveries = append(deliveries, Delivery{
+			Message: message, Attempt: h.Attempt, Receipt: text, LeaseUntil: h.Until.Std(), Strand: h.Mailbox, Type: t.Type,
+		})
+	}
+	if isWindow(t.name) {
+		return b.lookUpAll(ctx, g, deliveries)
 	}
 	return deliveries, nil
 }
+
+// longestLook bounds how long a receive that does not wait looks through a backlog
+// that is for other lanes, or that its filter rejects.
+const longestLook = 2 * time.Second
 
 // A receiving is one call of Receive.
 type receiving struct {
@@ -167,6 +207,7 @@ func (r *receiving) run(ctx context.Context) ([]mailbox.Handout, error) {
 	if err := r.subscribe(ctx); err != nil {
 		return nil, err
 	}
+	r.broker.steer(r.group)
 	return r.poll(ctx, id)
 }
 
@@ -201,6 +242,9 @@ func (r *receiving) poll(ctx context.Context, id uint64) ([]mailbox.Handout, err
 	poll, err := r.consumer.Open(credit.Request{Max: r.Max, Lease: r.Lease, ID: id, Waits: wait > 0, Push: r.Push})
 	if err != nil {
 		return nil, err
+	}
+	if wait <= 0 && (r.group.steering.plan.Load() != nil || !r.group.topic.kind().IsOrdered()) {
+		wait = longestLook
 	}
 	var timeout <-chan time.Time
 	if wait > 0 {

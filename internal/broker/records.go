@@ -2,6 +2,8 @@ package broker
 
 import (
 	"encoding/binary"
+	"maps"
+	"slices"
 
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -36,7 +38,11 @@ func (r *topicRecord) code(c *codec.Coder) {
 }
 
 func (r *topicRecord) spec() shard.TopicSpec {
-	return shard.TopicSpec{ID: r.id, Policy: r.Policy, MaxMailboxes: r.MaxMailboxes}
+	spec := shard.TopicSpec{ID: r.id, Policy: r.Policy, MaxMailboxes: r.MaxMailboxes, Layout: r.Type.layout()}
+	if spec.Policy.AutoDelete = r.AutoDelete && r.Type == Lite; isWindow(r.name) {
+		spec.WindowOn = r.name[len(DeadLetterPrefix):]
+	}
+	return spec
 }
 
 // A groupRecord is a group as the catalog stores it.
@@ -47,7 +53,8 @@ type groupRecord struct {
 	createdAt mailbox.Time
 	// dealt says that a consumer has subscribed to every mailbox. From then on
 	// each of them waits for the group, even while that consumer is away.
-	dealt bool
+	dealt   bool
+	filters map[string]Filter // by lane
 	GroupSettings
 }
 
@@ -66,13 +73,29 @@ func (r *groupRecord) code(c *codec.Coder) {
 	codec.Int(c, &r.MaxInFlight)
 	codec.Int(c, &r.MaxAttempts)
 	codec.Slice(c, &r.Backoff, codec.Int)
+	codec.Slice(c, &r.Lanes, func(c *codec.Coder, rule *Rule) { rule.Code(c) })
+	r.codeFilters(c)
+}
+
+func (r *groupRecord) codeFilters(c *codec.Coder) {
+	lanes := slices.Sorted(maps.Keys(r.filters))
+	if codec.Slice(c, &lanes, codec.String); c.Reading() {
+		r.filters = map[string]Filter{}
+	}
+	for _, name := range lanes {
+		f := r.filters[name]
+		codec.String(c, &f.Tags)
+		if codec.String(c, &f.SQL); c.Reading() {
+			r.filters[name] = f
+		}
+	}
 }
 
 func (r *groupRecord) hasEveryMailbox() bool { return r.Wildcard || r.dealt }
 
 func (r *groupRecord) spec() shard.GroupSpec {
 	return shard.GroupSpec{
-		ID: r.id, Topic: r.topic, StartAtEnd: r.Start == StartEnd, Exclusive: r.Exclusive, Wildcard: r.hasEveryMailbox(),
+		ID: r.id, Topic: r.topic, Name: r.name, StartAtEnd: r.Start == StartEnd, Exclusive: r.Exclusive, Wildcard: r.hasEveryMailbox(),
 		Terms: mailbox.Terms{Window: r.Window, Lease: r.Lease, MaxHold: r.MaxHold, MaxAttempts: r.MaxAttempts, Backoff: r.Backoff},
 	}
 }

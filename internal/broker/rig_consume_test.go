@@ -109,6 +109,7 @@ type worker struct {
 	r *rig
 	broker.Member
 	names []string // what a polling worker repeats in every receive
+	wants broker.Wants
 }
 
 // worker subscribes a polling consumer.
@@ -160,7 +161,7 @@ func (w *worker) liveFor(d time.Duration, others ...*worker) {
 }
 
 func (w *worker) request(req broker.Receive) broker.Receive {
-	req.Member = w.Member
+	req.Member, req.Wants = w.Member, w.wants
 	if req.Mailboxes == nil {
 		req.Mailboxes = w.names
 	}

@@ -18,6 +18,10 @@ type Sent struct {
 	Offset    uint64
 	Duplicate bool
 	Supersede *Superseded // set if the message was one
+	// Mailbox is the queue that an unordered topic put it in.
+	Mailbox string
+	// Handle is set instead of those two if it is held, to recall or commit it by.
+	Handle string
 }
 
 // Superseded is what a supersede did.
@@ -49,6 +53,9 @@ func (b *Broker) Supersede(ctx context.Context, topic, group string, control Out
 func (b *Broker) send(ctx context.Context, topic string, messages []Outgoing, supersede string) ([]Sent, error) {
 	if err := checkBatch(messages); err != nil {
 		return nil, err
+	}
+	if isWindow(topic) {
+		return nil, errWindow(topic)
 	}
 	if _, err := b.findTopic(topic); err != nil && !b.mayCreate(err) {
 		return nil, err
@@ -114,10 +121,13 @@ func (s *Sending) start(ctx context.Context, messages []Outgoing, supersede stri
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if s.results[i].Err = err; m.Mailbox == "" { // there is no order to keep
+			continue
+		}
 		if s.refused == nil {
 			s.refused = map[address]uint64{}
 		}
-		s.results[i].Err, s.refused[to] = err, s.number(i)
+		s.refused[to] = s.number(i)
 	}
 	s.replies = startSpread(s.drafts, func(id int, drafts []shard.Addressed) shard.Command[[]shard.Sent] {
 		command := shard.Send{Topic: s.topic.id(), Messages: drafts}
@@ -152,13 +162,15 @@ func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string)
 	if s.noSpace != nil && !relieves && !isResend {
 		return s.noSpace
 	}
-	if s.topic == nil {
-		if s.topic, err = s.broker.useTopic(ctx, s.topicName); err != nil {
-			return err
-		}
+	kind, err := s.findTopic(ctx, m, supersede)
+	if err != nil {
+		return err
 	}
 	if m.ID == "" {
 		m.ID = newID()
+	}
+	if kind == Delay && m.DeliverAt == 0 {
+		m.DeliverAt = now().Add(m.Delay)
 	}
 
 	var draft mailbox.Draft
@@ -175,8 +187,37 @@ func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string)
 		draft = mailbox.NewSupersede(&m.Content, m.RequestID, g.id())
 	}
 	s.results[i].ID, draft.Unique = m.ID, unique
-	s.drafts.add(m.Mailbox, i, shard.Addressed{Mailbox: m.Mailbox, Number: s.number(i), Draft: draft})
+	name := m.Mailbox
+	if !kind.IsOrdered() {
+		name = s.broker.queueFor(m)
+		s.results[i].Mailbox = name
+	}
+	if kind == Delay || kind == Transaction {
+		m.hold(&draft, kind)
+	}
+	s.drafts.add(name, i, shard.Addressed{Mailbox: name, Number: s.number(i), Draft: draft})
 	return nil
+}
+
+// findTopic returns the type of the topic, if m is fit for it. A message that is fit
+// for a topic of its own type creates a missing one.
+func (s *Sending) findTopic(ctx context.Context, m *Outgoing, supersede string) (kind TopicType, err error) {
+	if s.topic == nil {
+		if isWindow(s.topicName) {
+			return "", errWindow(s.topicName)
+		}
+		if s.topic, err = s.broker.findTopic(s.topicName); s.broker.mayCreate(err) {
+			if err = cmp.Or(m.kind().check(), m.checkType(m.kind(), supersede)); err == nil {
+				s.topic, err = s.broker.useTopic(ctx, s.topicName, m.kind())
+			}
+		}
+		if err != nil {
+			s.topic = nil
+			return "", err
+		}
+	}
+	kind = s.topic.kind()
+	return kind, m.checkType(kind, supersede)
 }
 
 // audience returns the group that a supersede names. Before it creates one it
@@ -215,6 +256,10 @@ func (s *Sending) Wait(ctx context.Context) ([]Sent, error) {
 		}
 		result := &s.results[i]
 		result.ID, result.Offset, result.Duplicate = cmp.Or(sent.ID, result.ID), sent.Offset, sent.Duplicate
+		if draft.HoldUntil != 0 {
+			id := shard.HoldID{Until: mailbox.Time(sent.Offset), Message: result.ID}
+			result.Handle, result.Mailbox, result.Offset = s.broker.formatHandle(handle{s.topic.id(), draft.Mailbox, id}), "", 0
+		}
 		if draft.Kind == mailbox.Supersede {
 			result.Supersede = &Superseded{Boundary: sent.Offset, Skipped: sent.Skipped, InFlight: slices.Clone(sent.InFlight)}
 		}

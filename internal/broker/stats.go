@@ -14,23 +14,26 @@ import (
 type TopicStats struct {
 	// What is stored now.
 	Mailboxes, Messages, Bytes int64
+	Held                       int64 // delayed, or in an open transaction; not among Messages
 	// Totals over the life of the topic.
 	Sent, SentBytes, Supersedes, ExpiredMailboxes int64
 	// Messages that were removed before they were settled, by rule.
 	LostToExpiry, LostToRetention, LostToDeletion int64
+	// Held messages that were never delivered, by rule.
+	Recalled, RolledBack, AbandonedTransactions int64
 }
 
 // GroupStats are a group's figures.
 type GroupStats struct {
 	Backlog        int64 // unsettled messages, those in flight included
-	ReadyMailboxes int64 // have work, and nothing in flight
+	ReadyMailboxes int64 // have work, and nothing in flight; on an unordered topic, messages
 	InFlight       int64
 	DeadLetters    int64
 	Consumers      int
 	OldestReadyAge time.Duration
 	// Totals over the life of the group. Superseded and Skipped count messages
 	// passed over by a supersede, and by an operator or a start option.
-	Delivered, Acked, Nacked, Lapsed, Superseded, Skipped, DeadLettered int64
+	Delivered, Acked, Nacked, Lapsed, Superseded, Skipped, Filtered, DeadLettered int64
 }
 
 // A TopicReport is a topic's figures and those of its groups.
@@ -38,6 +41,8 @@ type TopicReport struct {
 	Name   string
 	Stats  TopicStats
 	Groups map[string]GroupStats
+	// Lanes has the lanes of each group that has more than the default one.
+	Lanes map[string][]Lane
 }
 
 func (b *Broker) figures(ctx context.Context, of shard.Report) (shard.Figures, error) {
@@ -53,7 +58,8 @@ func (t *topic) stats(all shard.Figures) TopicStats {
 	f := all.Topics[t.id()]
 	n := &f.Counters
 	return TopicStats{
-		Mailboxes: f.Mailboxes, Messages: f.Messages, Bytes: f.Bytes,
+		Mailboxes: f.Mailboxes, Messages: f.Messages, Bytes: f.Bytes, Held: f.Held,
+		Recalled: n[mailbox.Recalled], RolledBack: n[mailbox.RolledBack], AbandonedTransactions: n[mailbox.AbandonedTransactions],
 		Sent: n[mailbox.Sent], SentBytes: n[mailbox.SentBytes], Supersedes: n[mailbox.Supersedes],
 		ExpiredMailboxes: n[mailbox.ExpiredMailboxes], LostToExpiry: n[mailbox.LostToExpiry],
 		LostToRetention: n[mailbox.LostToRetention], LostToDeletion: n[mailbox.LostToDeletion],
@@ -64,10 +70,11 @@ func (g *group) stats(all shard.Figures) GroupStats {
 	f := all.Groups[g.id()]
 	n := &f.Counters
 	stats := GroupStats{
-		Backlog: f.Backlog, ReadyMailboxes: f.Ready, InFlight: f.InFlight, DeadLetters: f.DeadLetters,
+		Backlog: f.Backlog, ReadyMailboxes: f.Ready + f.Undealt, InFlight: f.InFlight, DeadLetters: f.DeadLetters,
 		Consumers: len(g.pool.Statuses()),
 		Delivered: n[mailbox.Delivered], Acked: n[mailbox.Acked], Nacked: n[mailbox.Nacked], Lapsed: n[mailbox.Lapsed],
 		Superseded: n[mailbox.SupersededMessages], Skipped: n[mailbox.Skipped], DeadLettered: n[mailbox.DeadLettered],
+		Filtered: n[mailbox.Filtered],
 	}
 	if f.ReadySince != 0 {
 		stats.OldestReadyAge = max(time.Since(f.ReadySince.Std()), 0)
@@ -107,6 +114,12 @@ func (b *Broker) Report(ctx context.Context) ([]TopicReport, error) {
 		report := TopicReport{Name: name, Stats: topics[name].stats(figures), Groups: map[string]GroupStats{}}
 		for name, g := range b.catalog.groupsOf(topics[name]) {
 			report.Groups[name] = g.stats(figures)
+			if lanes := g.describeLanes(figures.Groups[g.id()]); len(lanes) > 1 {
+				if report.Lanes == nil {
+					report.Lanes = map[string][]Lane{}
+				}
+				report.Lanes[name] = lanes
+			}
 		}
 		reports = append(reports, report)
 	}

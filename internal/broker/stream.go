@@ -27,6 +27,8 @@ const (
 // Consume asks for a standing flow of messages.
 type Consume struct {
 	Topic, Group, Consumer string
+	Lane                   string // "" is [DefaultLane]
+	Wants
 	// Mailboxes is the whole subscription, and Start rewinds those that are new
 	// to it.
 	Mailboxes []string
@@ -46,10 +48,11 @@ type Consume struct {
 // A Stream pushes a consumer its messages. The broker renews their leases while
 // the stream is open and the consumer calls, by [Broker.Heartbeat] if need be.
 type Stream struct {
-	broker   *Broker
-	group    *group
-	consumer *credit.Consumer
-	poll     *credit.Poll
+	broker    *Broker
+	group     *group
+	consumer  *credit.Consumer
+	poll      *credit.Poll
+	overruled *Rule
 	// replaced ends when the consumer opens another stream.
 	replaced context.Context
 	disown   func()
@@ -58,7 +61,8 @@ type Stream struct {
 // Consume opens a stream, in place of any that the consumer has. It waits for a
 // topic as [Broker.Receive] does.
 func (b *Broker) Consume(ctx context.Context, req Consume) (*Stream, error) {
-	err := cmp.Or(
+	declared, err := declare(&Member{Topic: req.Topic, Lane: req.Lane}, &req.Wants)
+	err = cmp.Or(err,
 		checkConsumerName(req.Consumer), CheckGroupName(req.Group), checkSubscription(req.Mailboxes),
 		checkCount(fault.InvalidArgument, "the most messages in flight", req.Credit, 1, MaxStreamCredit),
 		checkCount(fault.InvalidArgument, "the number of receipts held", len(req.Holding), 0, 2*MaxStreamCredit),
@@ -71,8 +75,11 @@ func (b *Broker) Consume(ctx context.Context, req Consume) (*Stream, error) {
 		return nil, cmp.Or(err, errDraining)
 	}
 	s := &Stream{broker: b, group: g}
-	if s.consumer, err = b.enter(g, req.Consumer); err != nil {
+	if s.consumer, err = b.enterAs(ctx, g, req.Consumer, &declared); err != nil {
 		return nil, err
+	}
+	if s.overruled = declared.overruled(g.record.Load()); isWindow(req.Topic) {
+		req.Credit = min(req.Credit, windowBatch)
 	}
 	var replace context.CancelFunc
 	s.replaced, replace = context.WithCancel(context.Background())
@@ -105,9 +112,13 @@ func (s *Stream) open(ctx context.Context, req *Consume) (err error) {
 	if _, err := broadcast(ctx, b, lost); err != nil {
 		return err
 	}
+	b.steer(s.group)
 	s.poll, err = s.consumer.Open(credit.Request{Max: req.Credit, Waits: true, Push: true, Streams: true})
 	return err
 }
+
+// Overruled returns the lane's stored rule, if the consumer brought another.
+func (s *Stream) Overruled() *Rule { return s.overruled }
 
 var errReplaced = fault.New(fault.Replaced, "another connection has taken this consumer's name")
 
@@ -120,7 +131,10 @@ type Pushed struct {
 }
 
 // Revoked names a lease that is over.
-type Revoked struct{ Mailbox, Receipt string }
+type Revoked struct {
+	Mailbox string // the Strand of its delivery
+	Receipt string
+}
 
 // Next waits until there is something to push. Each mailbox's deliveries are in order,
 // and control messages may be among them. An error ends the stream.
@@ -133,7 +147,7 @@ func (s *Stream) Next(ctx context.Context) (Pushed, error) {
 			pushed.Revoked = append(pushed.Revoked, Revoked{r.Mailbox, text})
 		}
 		if len(handouts)+len(revoked)+len(pushed.Evicted) > 0 {
-			pushed.Deliveries, err = s.broker.deliveries(s.group, handouts)
+			pushed.Deliveries, err = s.broker.deliveries(context.WithoutCancel(ctx), s.group, handouts)
 			return pushed, err
 		}
 		switch {

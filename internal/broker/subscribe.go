@@ -16,6 +16,7 @@ type Member struct {
 	Topic, Group string
 	// Consumer may be "" in a receive, for a caller that gives no name.
 	Consumer string
+	Lane     string // "" is [DefaultLane]
 	// Push marks the receive of a stock push consumer. The broker renews its
 	// leases while it keeps calling, holds it to max_in_flight, and gives it one
 	// ordinary message of a mailbox at a time, since it would run more at once.
@@ -35,9 +36,11 @@ const (
 
 // Subscribe changes which mailboxes a consumer takes; "*" is all of them. Each
 // one that is new to it is rewound to start. A subscription lasts until its
-// consumer goes, across restarts and past the expiry of its mailbox.
+// consumer goes, across restarts and past the expiry of its mailbox. It creates a
+// missing topic as a lite one.
 func (b *Broker) Subscribe(ctx context.Context, who Member, action SubscribeAction, names []string, start mailbox.Position) error {
-	if err := cmp.Or(CheckGroupName(who.Group), checkConsumerName(who.Consumer), checkSubscription(names)); err != nil {
+	lane, err := who.lane()
+	if err := cmp.Or(CheckGroupName(who.Group), checkConsumerName(who.Consumer), checkSubscription(names), err); err != nil {
 		return err
 	}
 	if action == Remove || action == Replace && len(names) == 0 {
@@ -45,14 +48,16 @@ func (b *Broker) Subscribe(ctx context.Context, who Member, action SubscribeActi
 			return nil // there is nothing to drop
 		}
 	}
-	if _, err := b.useTopic(ctx, who.Topic); err != nil {
-		return err
+	if _, err := b.findTopic(who.Topic); err != nil || hasNamed(names) {
+		if err := b.useLiteTopic(ctx, who.Topic); err != nil {
+			return err
+		}
 	}
 	g, err := b.useGroup(ctx, who.Topic, who.Group, action != Remove && slices.Contains(names, Wildcard))
 	if err != nil {
 		return err
 	}
-	c, err := b.enter(g, who.Consumer)
+	c, err := b.enter(g, who.Consumer, lane)
 	if err != nil {
 		return err
 	}
@@ -102,9 +107,10 @@ func (b *Broker) subscribe(ctx context.Context, g *group, c *credit.Consumer, ac
 	}
 
 	var futures []*shard.Future[[]shard.Eviction]
-	for id, share := range b.shareOut(names) {
+	lane := c.Lane()
+	for id, share := range b.shareOut(names, lane) {
 		if share.changes(seats[id], action) {
-			command := shard.Subscribe{Group: g.id(), Consumer: c.Name, Action: action, Names: share.names, Start: start}
+			command := shard.Subscribe{Group: g.id(), Consumer: c.Name, Lane: lane, Action: action, Names: share.names, Start: start}
 			futures = append(futures, shard.Start(b.shards[id], command))
 		}
 	}
@@ -127,11 +133,14 @@ type share struct {
 	digest uint64
 }
 
-func (b *Broker) shareOut(names []string) []share {
+func (b *Broker) shareOut(names []string, lane string) []share {
 	shares := make([]share, len(b.shards))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		s := &shares[shard.Of(name, len(shares))]
 		s.names = append(s.names, name)
+		if name == Wildcard {
+			name += lane // which is stored with it
+		}
 		s.digest += credit.Digest(name)
 	}
 	return shares

@@ -16,12 +16,6 @@ import (
 	"github.com/cubbymq/cubby/internal/shard"
 )
 
-// A TopicType says how a topic arranges its mailboxes.
-type TopicType string
-
-// Lite is a topic whose senders name the mailbox.
-const Lite TopicType = "lite"
-
 // TopicSettings are what can be set on a topic.
 type TopicSettings struct {
 	Type        TopicType
@@ -48,10 +42,11 @@ func (p *TopicPatch) apply(s *TopicSettings) error {
 	p.Description.Apply(&s.Description, "")
 	p.Apply(&s.Policy, defaultTopic.Policy)
 	p.MaxMailboxes.Apply(&s.MaxMailboxes, 0)
-	if s.Type != Lite {
-		return fault.New(fault.Unsupported, "topic type %s is not supported; use %q", quote(string(s.Type)), Lite)
+	if s.MaxMailboxes != 0 && !s.Type.IsOrdered() && s.Type.check() == nil {
+		return fault.New(fault.InvalidSetting, "a %s topic has a fixed number of mailboxes, so max_mailboxes does not apply", s.Type)
 	}
 	return cmp.Or(
+		s.Type.check(),
 		checkText(fault.InvalidSetting, "description", s.Description),
 		checkPolicy(&s.Policy),
 		checkQuota("max_mailboxes", s.MaxMailboxes),
@@ -95,14 +90,15 @@ func (t *topic) describe() Topic {
 // PutTopic creates a topic or changes its settings, for its existing mailboxes
 // too.
 func (b *Broker) PutTopic(ctx context.Context, name string, settings TopicPatch) (Topic, bool, error) {
-	t, created, err := b.putTopic(ctx, name, &settings)
+	t, created, err := b.putTopic(ctx, name, &settings, false)
 	if err != nil {
 		return Topic{}, false, err
 	}
 	return t.describe(), created, nil
 }
 
-func (b *Broker) putTopic(ctx context.Context, name string, settings *TopicPatch) (t *topic, created bool, err error) {
+// putTopic, for a first use, leaves alone a topic that another has just created.
+func (b *Broker) putTopic(ctx context.Context, name string, settings *TopicPatch, firstUse bool) (t *topic, created bool, err error) {
 	if err := checkTopicName(name); err != nil {
 		return nil, false, err
 	}
@@ -110,18 +106,23 @@ func (b *Broker) putTopic(ctx context.Context, name string, settings *TopicPatch
 	err = c.edit(ctx, func() (*change, error) {
 		r := topicRecord{name: name, createdAt: mailbox.TimeOf(time.Now()), TopicSettings: defaultTopic}
 		if t, _ = c.topic(name); t != nil {
-			r = *t.record.Load()
-		}
-		if err := settings.apply(&r.TopicSettings); err != nil || t != nil && r == *t.record.Load() {
-			return nil, err
-		}
-		if created = t == nil; created {
-			if len(c.topicsByID) >= maxTopics {
-				return nil, fault.New(fault.Overloaded, "the broker already has %d topics; delete some", maxTopics)
+			if r = *t.record.Load(); firstUse {
+				return nil, nil
 			}
-			r.id = shard.TopicID(c.newID())
 		}
-		return &change{topic: &r}, nil
+		err := settings.apply(&r.TopicSettings)
+		switch created = t == nil; {
+		case err != nil:
+			return nil, err
+		case created:
+			return c.addTopic(&r)
+		case r.Type != t.kind():
+			return nil, fault.New(fault.WrongType, "topic %q is of type %s, which cannot change; delete it first, or use another name", name, t.kind())
+		case r == *t.record.Load():
+			return nil, nil
+		default:
+			return &change{topic: &r}, nil
+		}
 	})
 	if err == nil && created {
 		t, err = b.findTopic(name)
@@ -129,9 +130,20 @@ func (b *Broker) putTopic(ctx context.Context, name string, settings *TopicPatch
 	return t, created, err
 }
 
+func (c *catalog) addTopic(r *topicRecord) (*change, error) {
+	if len(c.topicsByID) >= maxTopics {
+		return nil, fault.New(fault.Overloaded, "the broker already has %d topics; delete some", maxTopics)
+	}
+	r.id = shard.TopicID(c.newID())
+	return &change{topic: r}, nil
+}
+
 func (b *Broker) findTopic(name string) (*topic, error) {
 	if t, _ := b.catalog.topic(name); t != nil {
 		return t, nil
+	}
+	if group, ok := strings.CutPrefix(name, DeadLetterPrefix); ok && CheckGroupName(group) == nil {
+		return nil, fault.New(fault.TopicNotFound, "topic %q does not exist until it is first consumed", name)
 	}
 	if err := checkTopicName(name); err != nil {
 		return nil, err
@@ -139,11 +151,11 @@ func (b *Broker) findTopic(name string) (*topic, error) {
 	return nil, fault.New(fault.TopicNotFound, "topic %q does not exist", name)
 }
 
-// useTopic is findTopic for a use that creates the topic.
-func (b *Broker) useTopic(ctx context.Context, name string) (*topic, error) {
+// useTopic is findTopic for a use that creates the topic, with this type.
+func (b *Broker) useTopic(ctx context.Context, name string, kind TopicType) (*topic, error) {
 	t, err := b.findTopic(name)
 	if b.mayCreate(err) {
-		t, _, err = b.putTopic(ctx, name, &TopicPatch{})
+		t, _, err = b.putTopic(ctx, name, &TopicPatch{Type: patch.Set(kind)}, true)
 	}
 	return t, err
 }
@@ -173,6 +185,8 @@ func (b *Broker) Route(_ context.Context, name string) (TopicType, error) {
 	switch t, err := b.findTopic(name); {
 	case err == nil:
 		return t.record.Load().Type, nil
+	case b.mayOpenWindow(name):
+		return Normal, nil
 	case b.mayCreate(err):
 		return "", nil
 	default:

@@ -23,7 +23,7 @@ func TestTopicNames(t *testing.T) {
 			"", "ab", strings.Repeat("t", 128), "a.b", "a b", "a/b", "abé", "ab\x00", "abc\n",
 			"xRMQ_SYS_TRANS_OP_HALF_TOPIC", "myBenchmarkTest1", "aTBW102", "OFFSET_MOVED_EVENTs", "SELF_TEST_TOPIC",
 			"RMQ_SYS_TRANS_HALF_TOPIC", "SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRACE_TOPIC",
-			"rocketmq-broker-a", "rmq_sys_a", "%RETRY%a", "%DLQ%a",
+			"rocketmq-broker-a", "rmq_sys_a", "%RETRY%a", "%DLQ%", "%DLQ%a b",
 		} {
 			r.refused(errOf(r.PutTopic(r.ctx, name, broker.TopicPatch{})), fault.InvalidTopic)
 			r.refused(errOf(r.Send(r.ctx, name, []broker.Outgoing{text("m", "A")})), fault.InvalidTopic)

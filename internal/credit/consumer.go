@@ -28,6 +28,10 @@ type Consumer struct {
 
 	push, wildcard bool
 	lastSeen       mailbox.Time
+	// lane is "" until it is known. filters says that it has declared its lane's filter.
+	lane    string
+	filters bool
+	counted headcount
 	// users counts the calls and shards that hold on to this value.
 	users, calls int
 	seats        map[int]Seat
@@ -81,6 +85,7 @@ func (c *Consumer) SetWildcard(wildcard bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.wildcard = wildcard
+	p.recount(c)
 	p.review(c)
 	p.advance()
 }
@@ -107,6 +112,7 @@ func (c *Consumer) Hold(control bool, lease *mailbox.Lease) {
 	defer c.pool.mu.Unlock()
 	c.push = c.push || lease.Renewed
 	c.hold(control, lease.Poll, 1)
+	c.recall(lease.Lane)
 }
 
 // Release gives back the room that a lease took.

@@ -35,12 +35,14 @@ type Request struct {
 type Poll struct {
 	Request
 	Consumer *Consumer
+	Lane     string // the consumer's
 
 	// bytes is the size of the claims that have not been collected.
 	bytes            int
 	claimed, arrived int
 	sealed           bool
-	listed, served   bool // whether it is in the pool's lists of these names
+	listed           *lane // that has it among its open polls, if any
+	served           bool  // whether it is in the pool's list of that name
 	handouts, taken  []mailbox.Handout
 	err              error
 	done, ready      chan struct{}
@@ -64,13 +66,17 @@ func (c *Consumer) Open(req Request) (*Poll, error) {
 	if len(c.polls) >= maxPolls {
 		return nil, fault.New(fault.Overloaded, "consumer %q already has %d receive calls open", c.Name, maxPolls)
 	}
-	q := &Poll{Request: req, Consumer: c, done: make(chan struct{})}
+	q := &Poll{Request: req, Consumer: c, Lane: c.laneOrDefault(), done: make(chan struct{})}
 	if q.Streams {
 		q.ready, c.maxRevoked = make(chan struct{}, 1), q.Max+maxNotices
 	} else if c.hasNews {
 		q.Waits = false
 	}
 	c.push, c.polls = req.Push, append(c.polls, q)
+	if c.lastSeen == 0 { // it has left during this call, and no shard counts on its lane
+		p.seal(q)
+		return q, nil
+	}
 	p.list(q, p.isWildcard(c))
 	p.serve(q)
 	p.advance()

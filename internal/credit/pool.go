@@ -12,6 +12,8 @@ package credit
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
@@ -26,10 +28,11 @@ type Pool struct {
 	maxInFlight int
 	closed      error
 
-	// offers holds work that any wildcard consumer may take.
-	offers board
-	// open lists the polls of wildcard consumers, oldest first.
-	open []*Poll
+	lanes []*lane
+	// presence rises whenever a lane gets its first consumer or loses its last.
+	presence atomic.Uint64
+	// sorting holds the offers of work whose lane is not known yet.
+	sorting board
 	// served lists the polls that some offer could fill.
 	served []*Poll
 }
@@ -44,6 +47,7 @@ func (p *Pool) Configure(everyone bool, maxInFlight int) {
 	defer p.mu.Unlock()
 	p.everyone, p.maxInFlight = everyone, maxInFlight
 	for _, c := range p.consumers {
+		p.recount(c)
 		p.review(c)
 	}
 	p.advance()
@@ -59,11 +63,14 @@ func (p *Pool) Close(cause error) {
 	}
 }
 
-// An Offer is a shard's standing word that it has work of one class, for one
-// consumer or for any wildcard one.
+// An Offer is a shard's standing word that it has work of one class: for one
+// consumer, for any wildcard one of a lane, or with neither, work that it has yet
+// to sort into lanes. Nothing is claimed for that last kind. It only keeps polls
+// from giving up, and is woken when they run short.
 type Offer struct {
 	class    mailbox.Class
 	consumer *Consumer
+	lane     string
 	wake     func()
 
 	posted bool
@@ -74,14 +81,17 @@ type Offer struct {
 	turn int
 }
 
-// NewOffer returns an offer that is not posted yet. A nil consumer means any
-// wildcard one. wake asks the shard to claim, post or withdraw; it is called
-// with the pool locked.
-func NewOffer(class mailbox.Class, consumer *Consumer, wake func()) *Offer {
-	return &Offer{class: class, consumer: consumer, wake: wake}
+// NewOffer returns an offer that is not posted yet. wake asks the shard to claim,
+// post or withdraw; it is called with the pool locked.
+func NewOffer(class mailbox.Class, consumer *Consumer, lane string, wake func()) *Offer {
+	return &Offer{class: class, consumer: consumer, lane: lane, wake: wake}
 }
 
-// A board holds the posted offers of each class, one per shard at most.
+// PriorityStep is how much longer work counts as having waited for each level of
+// its priority.
+const PriorityStep = mailbox.Time(365 * 24 * time.Hour)
+
+// A board holds the posted offers of each class, a few per shard at most.
 type board [mailbox.Classes][]*Offer
 
 func (b *board) oldest(class mailbox.Class, than *Offer) *Offer {
@@ -94,10 +104,14 @@ func (b *board) oldest(class mailbox.Class, than *Offer) *Offer {
 }
 
 func (p *Pool) boardOf(o *Offer) *[]*Offer {
-	if o.consumer != nil {
+	switch {
+	case o.consumer != nil:
 		return &o.consumer.offers[o.class]
+	case o.lane != "":
+		return &p.lane(o.lane).offers[o.class]
+	default:
+		return &p.sorting[o.class]
 	}
-	return &p.offers[o.class]
 }
 
 func (p *Pool) post(o *Offer, since mailbox.Time) {
@@ -151,7 +165,7 @@ func (p *Pool) Claim(o *Offer, since mailbox.Time, prefer string, size int) (Cla
 		p.advance()
 		return Claim{}, false
 	}
-	if c := p.consumers[prefer]; c != nil && c != q.Consumer && (o.consumer != nil || p.isWildcard(c)) {
+	if c := p.consumers[prefer]; c != nil && c != q.Consumer && (o.consumer != nil || p.isWildcard(c) && c.lane == o.lane) {
 		if preferred := p.firstFit(c.polls, o.class); preferred != nil && p.room(preferred) > 0 {
 			p.serve(q)
 			q = preferred
@@ -173,7 +187,7 @@ func (p *Pool) ClaimMore(earlier Claim, size int) (Claim, bool) {
 
 func (p *Pool) isTurnOf(o *Offer, q *Poll) bool {
 	best := p.best(q)
-	if best.class != o.class {
+	if best.class != o.class || o.since-best.since > PriorityStep/2 {
 		return false
 	}
 	if o.turn > 0 {
@@ -194,7 +208,17 @@ func (p *Pool) pollFor(o *Offer) *Poll {
 	if o.consumer != nil {
 		return p.firstFit(o.consumer.polls, o.class)
 	}
-	return p.firstFit(p.open, o.class)
+	if o.lane != "" {
+		return p.firstFit(p.lane(o.lane).open, o.class)
+	}
+	for _, l := range p.lanes {
+		if q := p.firstFit(l.open, o.class); q != nil {
+			if sorted := l.offers.oldest(o.class, nil); sorted == nil || o.since < sorted.since {
+				return q
+			}
+		}
+	}
+	return nil
 }
 
 // firstFit prefers a poll with room even for a control message, which needs
@@ -227,8 +251,12 @@ func (p *Pool) best(q *Poll) *Offer {
 			continue
 		}
 		best := q.Consumer.offers.oldest(class, nil)
-		if q.listed {
-			best = p.offers.oldest(class, best)
+		if q.listed != nil {
+			best = q.listed.offers.oldest(class, best)
+			// A poll that has something does not wait for what may be another lane's.
+			if best != nil || q.claimed == 0 || q.Streams {
+				best = p.sorting.oldest(class, best)
+			}
 		}
 		if best != nil {
 			return best
@@ -248,9 +276,12 @@ func (p *Pool) serve(q *Poll) {
 // advance follows every change. It wakes the offers whose turn it is, and ends
 // the polls that have all they are going to get for now.
 func (p *Pool) advance() {
-	for class := range mailbox.Classes {
-		if len(p.offers[class]) > 0 {
-			if q := p.firstFit(p.open, class); q != nil {
+	for _, l := range p.lanes {
+		for class := range mailbox.Classes {
+			if len(l.offers[class])+len(p.sorting[class]) == 0 {
+				continue
+			}
+			if q := p.firstFit(l.open, class); q != nil {
 				p.serve(q)
 			}
 		}
@@ -282,15 +313,15 @@ func (p *Pool) review(c *Consumer) {
 
 func (p *Pool) isWildcard(c *Consumer) bool { return p.everyone || c.wildcard }
 
-// list puts q among the open wildcard polls, or takes it out.
+// list puts q among the open wildcard polls of its lane, or takes it out.
 func (p *Pool) list(q *Poll, listed bool) {
 	switch {
-	case listed && !q.listed:
-		p.open = append(p.open, q)
-	case !listed && q.listed:
-		p.open = without(p.open, q)
+	case listed && q.listed == nil:
+		q.listed = p.lane(q.Lane)
+		q.listed.open = append(q.listed.open, q)
+	case !listed && q.listed != nil:
+		q.listed.open, q.listed = without(q.listed.open, q), nil
 	}
-	q.listed = listed
 }
 
 func without(polls []*Poll, q *Poll) []*Poll {

@@ -21,15 +21,19 @@ func Digest(name string) uint64 { return xxhash.Sum64String(name) }
 
 // Enter begins a consumer's call, and adds the consumer if it is new. The call
 // ends with [Consumer.Exit].
-func (p *Pool) Enter(name string, now mailbox.Time) (*Consumer, error) {
+func (p *Pool) Enter(name string, as Declaration, now mailbox.Time) (*Consumer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.consumers) >= maxConsumers && p.consumers[name] == nil {
 		return nil, fault.New(fault.Overloaded, "the group already has %d consumers", maxConsumers)
 	}
+	if err := p.admit(p.consumers[name], &as); err != nil {
+		return nil, err
+	}
 	c := p.use(name, now)
 	c.lastSeen = now
 	c.calls++
+	p.declare(c, &as)
 	return c, nil
 }
 
@@ -38,7 +42,7 @@ func (p *Pool) Enter(name string, now mailbox.Time) (*Consumer, error) {
 func (c *Consumer) Exit(now mailbox.Time) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	if !c.push {
+	if !c.push && c.lastSeen != 0 {
 		c.lastSeen = now
 	}
 	c.calls--
@@ -87,6 +91,7 @@ func (p *Pool) use(name string, now mailbox.Time) *Consumer {
 
 func (c *Consumer) letGo() {
 	if c.users--; c.users == 0 && (c.lastSeen == 0 || IsUnnamed(c.Name)) {
+		c.pool.uncount(c)
 		delete(c.pool.consumers, c.Name)
 	}
 }
@@ -136,8 +141,9 @@ func (c *Consumer) Depart(ifSilentAt mailbox.Time) bool {
 	if ifSilentAt != 0 && !c.isSilent(ifSilentAt) {
 		return false
 	}
-	c.lastSeen, c.wildcard, c.evicted, c.hasNews = 0, false, nil, false
 	p.sealAll(c)
+	p.uncount(c)
+	c.lastSeen, c.wildcard, c.evicted, c.hasNews, c.lane, c.filters = 0, false, nil, false, "", false
 	p.advance()
 	return true
 }
@@ -145,6 +151,7 @@ func (c *Consumer) Depart(ifSilentAt mailbox.Time) bool {
 // Status describes a consumer that is present.
 type Status struct {
 	Name          string
+	Lane          string
 	Push          bool
 	Wildcard      bool
 	Subscriptions int
@@ -161,7 +168,7 @@ func (p *Pool) Statuses() []Status {
 		if c.lastSeen == 0 || IsUnnamed(c.Name) {
 			continue
 		}
-		status := Status{Name: c.Name, Push: c.push, Wildcard: p.isWildcard(c), InFlight: c.leases, LastSeen: c.lastSeen.Std()}
+		status := Status{Name: c.Name, Lane: c.laneOrDefault(), Push: c.push, Wildcard: p.isWildcard(c), InFlight: c.leases, LastSeen: c.lastSeen.Std()}
 		for _, seat := range c.seats {
 			status.Subscriptions += seat.Listed - seat.Evicted
 		}

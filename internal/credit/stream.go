@@ -69,8 +69,8 @@ func (q *Poll) Pause() {
 // rotate sends a stream to the back of the wildcard polls, as a receive that
 // returned and came again would go, so that consumers share the work.
 func (p *Pool) rotate(q *Poll) {
-	if q.listed && len(p.open) > 1 {
-		p.open = append(without(p.open, q), q)
+	if l := q.listed; l != nil && len(l.open) > 1 {
+		l.open = append(without(l.open, q), q)
 	}
 }
 

@@ -24,6 +24,11 @@ const (
 	InvalidLease    Code = "invalid_lease"
 	InvalidReceipt  Code = "invalid_receipt"
 	InvalidSetting  Code = "invalid_setting"
+	InvalidFilter   Code = "invalid_filter"
+	InvalidLane     Code = "invalid_lane"
+	InvalidDelay    Code = "invalid_delay"
+	InvalidHandle   Code = "invalid_handle"
+	WrongType       Code = "wrong_topic_type"
 	Unsupported     Code = "unsupported"
 
 	TopicNotFound    Code = "topic_not_found"
@@ -31,12 +36,15 @@ const (
 	MailboxNotFound  Code = "mailbox_not_found"
 	MessageNotFound  Code = "message_not_found"
 	ConsumerNotFound Code = "consumer_not_found"
+	LaneNotFound     Code = "lane_not_found"
 
 	IDConflict     Code = "id_conflict"
 	TopicHasGroups Code = "topic_has_groups"
 	NothingToDo    Code = "nothing_to_release"
 	EarlierRefused Code = "earlier_refused"
 	Replaced       Code = "replaced"
+	FilterConflict Code = "filter_conflict"
+	TooLate        Code = "too_late"
 
 	MessageTooLarge    Code = "message_too_large"
 	PropertiesTooLarge Code = "properties_too_large"
@@ -45,6 +53,7 @@ const (
 	MailboxFull          Code = "mailbox_full"
 	TooManyMailboxes     Code = "too_many_mailboxes"
 	TooManyGroups        Code = "too_many_groups"
+	TooManyLanes         Code = "too_many_lanes"
 	TooManySubscriptions Code = "too_many_subscriptions"
 	Overloaded           Code = "overloaded"
 
@@ -75,15 +84,16 @@ const (
 func (c Code) Kind() Kind {
 	switch c {
 	case InvalidArgument, InvalidTopic, InvalidMailbox, InvalidGroup, InvalidConsumer, InvalidID,
-		InvalidTag, InvalidKey, InvalidProperty, InvalidLease, InvalidReceipt, InvalidSetting, Unsupported:
+		InvalidTag, InvalidKey, InvalidProperty, InvalidLease, InvalidReceipt, InvalidSetting,
+		InvalidFilter, InvalidLane, InvalidDelay, InvalidHandle, WrongType, Unsupported:
 		return KindInvalid
-	case TopicNotFound, GroupNotFound, MailboxNotFound, MessageNotFound, ConsumerNotFound:
+	case TopicNotFound, GroupNotFound, MailboxNotFound, MessageNotFound, ConsumerNotFound, LaneNotFound:
 		return KindNotFound
-	case IDConflict, TopicHasGroups, NothingToDo, EarlierRefused, Replaced:
+	case IDConflict, TopicHasGroups, NothingToDo, EarlierRefused, Replaced, FilterConflict, TooLate:
 		return KindConflict
 	case MessageTooLarge, PropertiesTooLarge, RequestTooLarge:
 		return KindTooLarge
-	case MailboxFull, TooManyMailboxes, TooManyGroups, TooManySubscriptions, Overloaded:
+	case MailboxFull, TooManyMailboxes, TooManyGroups, TooManyLanes, TooManySubscriptions, Overloaded:
 		return KindExhausted
 	case DiskFull, Unavailable, OutcomeUnknown:
 		return KindUnavailable
@@ -98,6 +108,8 @@ type Error struct {
 	Message string
 	// Groups names the groups that are in the way of a [TopicHasGroups].
 	Groups []string
+	// Position is where an [InvalidFilter] goes wrong, in characters from 1.
+	Position int
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -1,6 +1,9 @@
 package mailbox
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Apply changes the mailbox as e says. It decides nothing and reads only the
 // mailbox, e and the step's Stamp, so replaying a journal rebuilds the state
@@ -24,6 +27,16 @@ func (s *Step) Apply(e *Event) {
 		s.applyTrimmed(e)
 	case Opened:
 		s.applyOpened(e)
+	case Withheld, Unheld, Rescheduled:
+		s.applyToHolding(e)
+	case Issued:
+		s.applyIssued(e)
+	case Closed:
+		s.applyClosed(e)
+	case Dealt:
+		// What is left has waited no longer than what was dealt.
+		c := m.Cursor(e.Group)
+		c.Next, c.Since = e.Offset+1, e.Time+1
 	default:
 		c := m.Cursor(e.Group)
 		before := m.State(c)
@@ -186,8 +199,8 @@ func (s *Step) applyLeased(c *Cursor, e *Event) {
 	c.receipts.void(d.Serial)
 	d.ID, d.Lease, d.Serial, d.LeasedAt = e.ID, e.Lease, c.receipts.issue(), s.Stamp
 	d.InFlight, d.Paid, d.Evicted = true, false, false
-	c.Last = e.Lease.Holder
-	s.count(c.Group, Delivered, 1)
+	c.Last, c.Yields = e.Lease.Holder, 0
+	s.countInLane(c.Group, d.Lane, Delivered)
 }
 
 func (s *Step) applyReturned(c *Cursor, e *Event) {
@@ -197,9 +210,9 @@ func (s *Step) applyReturned(c *Cursor, e *Event) {
 		d.Paid = true
 		d.Failures++
 		if e.Cause == ByNack {
-			s.count(c.Group, Nacked, 1)
+			s.countInLane(c.Group, d.Lane, Nacked)
 		} else {
-			s.count(c.Group, Lapsed, 1)
+			s.countInLane(c.Group, d.Lane, Lapsed)
 		}
 	}
 	d.RetryAt = e.Time
@@ -229,7 +242,9 @@ func (s *Step) applyReturned(c *Cursor, e *Event) {
 }
 
 func (s *Step) applySettled(c *Cursor, e *Event) {
+	lane := e.Lease.Lane
 	if i, open := c.find(e.Offset); open {
+		lane = cmp.Or(lane, c.Open[i].Lane)
 		if e.Cause == ByAck {
 			s.endLease(c, &c.Open[i])
 		} else {
@@ -242,9 +257,11 @@ func (s *Step) applySettled(c *Cursor, e *Event) {
 	}
 	switch e.Cause {
 	case ByAck:
-		s.count(c.Group, Acked, 1)
+		s.countInLane(c.Group, lane, Acked)
 	case ByDeadLetter:
-		s.count(c.Group, DeadLettered, 1)
+		s.countInLane(c.Group, lane, DeadLettered)
+	case ByFilter:
+		s.countInLane(c.Group, lane, Filtered)
 	default:
 		s.count(c.Group, Skipped, 1)
 	}

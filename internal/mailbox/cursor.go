@@ -25,6 +25,11 @@ type Cursor struct {
 	// Listed is the shard's note of the times under which the group's ready
 	// lists hold this mailbox, by [Class]. The rules only store it.
 	Listed [Classes]Time
+	// Sorted says whose lists those are: a lane's, or with none, the group's own.
+	Sorted Sorting
+	// Yields is one past an offset that is not for the lane of the present holder. It
+	// is the shard's note too, and is not stored.
+	Yields uint64
 }
 
 // A Delivery is an unsettled message that a group has begun on: it is in
@@ -59,6 +64,7 @@ type Delivery struct {
 // A Lease is the right to work on a message.
 type Lease struct {
 	Holder string
+	Lane   string // the holder's
 	Term   time.Duration
 	// Renewed says that the broker renews it while its holder lives.
 	Renewed bool

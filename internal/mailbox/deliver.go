@@ -75,10 +75,13 @@ func (s *Step) pass(c *Cursor) bool {
 }
 
 // Tidy ends a step: it keeps other groups' messages out of each backlog, as far
-// as that takes no loading.
+// as that takes no loading, and closes a ticket that is settled.
 func (s *Step) Tidy() {
 	for i := range s.Box.Cursors {
 		s.pass(&s.Box.Cursors[i])
+	}
+	if m := s.Box; s.Topic.Layout == Ticket && m.Exists && m.Backlog(&m.Cursors[0]) == 0 {
+		s.Close(0)
 	}
 }
 

@@ -30,6 +30,8 @@ type Standing struct {
 	InFlight    int
 	Attempt     int // of the head
 	Holder      string
+	// Lane is the holder's, or the one that it is known to be waiting for.
+	Lane string
 	// Until is when the holder's lease ends, and RetryAt when the head's delay does.
 	Until, RetryAt Time
 }
@@ -38,7 +40,7 @@ type Standing struct {
 func (m *Mailbox) Standing(c *Cursor) Standing {
 	s := Standing{
 		Group: c.Group, Mailbox: m.Name, State: m.State(c),
-		Head: c.Head(), Floor: c.Floor, Backlog: m.Backlog(c), InFlight: c.InFlight(),
+		Head: c.Head(), Floor: c.Floor, Backlog: m.Backlog(c), InFlight: c.InFlight(), Lane: m.WaitsIn(c),
 	}
 	if s.State != Idle {
 		s.Since = c.Since
@@ -47,7 +49,7 @@ func (m *Mailbox) Standing(c *Cursor) Standing {
 		s.Attempt, s.RetryAt = c.Open[0].Attempt(), c.Open[0].RetryAt
 	}
 	if d := c.Holder(); d != nil {
-		s.Holder, s.Since, s.Until = d.Holder, d.LeasedAt, d.Until
+		s.Holder, s.Lane, s.Since, s.Until = d.Holder, d.Lane, d.LeasedAt, d.Until
 	}
 	return s
 }

@@ -9,12 +9,15 @@ type EventKind uint8
 
 // The kinds of event. [Event.Code] shows the fields that each one has.
 const (
-	Created    EventKind = iota + 1 // the mailbox begins at Offset
-	Deleted                         // it is gone, with N messages unsettled
-	Configured                      // it has new Overrides
-	Appended                        // it has a new Message
-	Remembered                      // a Request id was used
-	Trimmed                         // the messages below Offset are gone, N of them unsettled
+	Created     EventKind = iota + 1 // the mailbox begins at Offset
+	Deleted                          // it is gone, with N messages unsettled
+	Configured                       // it has new Overrides
+	Appended                         // it has a new Message
+	Remembered                       // a Request id was used
+	Trimmed                          // the messages below Offset are gone, N of them unsettled
+	Withheld                         // it has a new Held message
+	Unheld                           // the one with this Time and ID has had its Ending
+	Rescheduled                      // the next hold ends at Time
 
 	Opened   // Group has a cursor at Offset
 	Rewound  // it moved to Offset
@@ -25,6 +28,9 @@ const (
 	Woken    // its retry delay is over
 	Settled  // the group is done with it
 	Evicted  // the holder lost the mailbox
+	Dealt    // the cursor moved past Offset, which has a ticket instead
+	Issued   // the mailbox is a ticket for Offset
+	Closed   // that ticket is gone
 )
 
 // A Cause says why an event happened. Its number is stored.
@@ -40,18 +46,20 @@ const (
 	ByOperator
 	ByExpiry
 	ByDeadLetter
+	ByFilter
 )
 
 // An Event is one decided change. It happened at its step's Stamp.
 type Event struct {
 	Kind   EventKind
 	Cause  Cause
+	Ending Ending
 	Group  GroupID
 	Offset uint64
 	N      int64
 
-	// Time is when a returned message may be retried, when a leased one was
-	// sent, or when the first one left by a trim was sent.
+	// Time is when a returned message may be retried, when a leased or dealt one
+	// was sent, or when the first one left by a trim was sent.
 	Time Time
 	// Bytes is what a trim freed.
 	Bytes int64
@@ -67,6 +75,7 @@ type Event struct {
 	Overrides   *Overrides
 	Request     *Request
 	Dead        *DeadLetter
+	Held        *HeldMessage
 }
 
 // Code is the layout of an event in the journal.
@@ -96,6 +105,21 @@ func (e *Event) Code(c *codec.Coder) {
 		codec.Int(c, &e.N)
 		codec.Int(c, &e.Bytes)
 		codec.Fixed(c, &e.Time)
+	case Withheld:
+		codec.Optional(c, &e.Held, func(c *codec.Coder, h *HeldMessage) { h.Code(c) })
+	case Unheld:
+		codec.Fixed(c, &e.Time)
+		codec.String(c, &e.ID)
+		codec.Int(c, &e.Bytes)
+		codec.Uint(c, &e.Ending)
+	case Rescheduled, Dealt:
+		codec.Fixed(c, &e.Time)
+	case Issued:
+		codec.Fixed(c, &e.Time)
+		codec.Int(c, &e.Bytes)
+	case Closed:
+		codec.Uint(c, &e.Cause)
+		codec.Int(c, &e.N)
 	case Opened, Rewound:
 		codec.Uint(c, &e.Epoch)
 		codec.Flags(c, &e.Control)
@@ -111,6 +135,7 @@ func (e *Event) Code(c *codec.Coder) {
 		codec.Int(c, &e.Time)
 	case Settled:
 		codec.Uint(c, &e.Cause)
+		codeLane(c, &e.Lease.Lane)
 		codec.Optional(c, &e.Dead, func(c *codec.Coder, d *DeadLetter) { d.Code(c) })
 	case Evicted:
 		codec.String(c, &e.Lease.Holder)

@@ -9,7 +9,7 @@ type Chore uint8
 // The chores.
 const (
 	Reaping Chore = iota // expiry and retention
-	Waking               // the end of a retry delay
+	Waking               // the end of a retry delay or a hold
 	Chores               // how many there are
 )
 
@@ -21,8 +21,11 @@ func (s *Step) Due() [Chores]Time {
 	if !m.Exists {
 		return due
 	}
-	p := s.policy()
-	due[Reaping] = min(s.expiresAt(&p), s.trimsAt(&p))
+	if p := s.policy(); s.Topic.Layout == Ticket {
+		due[Reaping] = s.ticketEndsAt()
+	} else {
+		due[Reaping], due[Waking] = min(s.expiresAt(&p), s.trimsAt(&p)), m.Held().DueAt()
+	}
 	for i := range m.Cursors {
 		for j := range m.Cursors[i].Open {
 			if at := m.Cursors[i].Open[j].RetryAt; at != 0 {
@@ -39,6 +42,10 @@ func (s *Step) expiresAt(p *Policy) Time {
 	m := s.Box
 	idle := m.LastWrite.Add(p.Expiration)
 	switch {
+	case s.Topic.Layout == Fleeting && m.End == m.Base:
+		return idle
+	case s.Topic.Layout == Fleeting && m.End == m.First:
+		return m.LastWrite
 	case !p.AutoDelete:
 		return Never
 	case idle > s.Now:
@@ -63,6 +70,8 @@ func (s *Step) trimsAt(p *Policy) Time {
 		return old
 	case m.First >= m.firstInFlight():
 		return Never
+	case m.First >= s.belowTickets(m.End): // nothing tells a queue that a ticket is gone
+		return s.Now.Add(slack)
 	case s.isUnsettled(m.First):
 		return max(old, m.FirstAt.Add(p.KeepUnsettled+slack))
 	default:
@@ -85,6 +94,12 @@ func (s *Step) Tend() bool {
 			}
 		}
 	}
+	if s.Topic.Layout == Ticket {
+		if s.ticketEndsAt() <= s.Now {
+			s.Close(ByExpiry)
+		}
+		return true
+	}
 	if s.expiresAt(&p) <= s.Now {
 		s.Delete(ByExpiry)
 		return true
@@ -92,7 +107,7 @@ func (s *Step) Tend() bool {
 	if s.trimsAt(&p) > s.Now {
 		return true
 	}
-	first, inFlight := m.First, m.firstInFlight()
+	first, inFlight := m.First, s.belowTickets(m.firstInFlight())
 	done := s.trim(func(offset uint64, _ int64) bool { return offset < inFlight }, func(message *Message) bool {
 		age := time.Duration(s.Now - message.SentAt)
 		return age >= p.Retention && (age >= p.KeepUnsettled || !s.isUnsettled(message.Offset))

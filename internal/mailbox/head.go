@@ -27,7 +27,7 @@ func (m *Mailbox) CodeHead(c *codec.Coder) {
 	for i := range m.Filed {
 		m.codeTime(c, &m.Filed[i])
 	}
-	codec.Optional(c, &m.Overrides, codeOverrides)
+	m.codeExtras(c)
 	codec.Bytes(c, &m.recent)
 	codec.Len(c, &m.Cursors)
 	for i := range m.Cursors {
@@ -42,6 +42,17 @@ func (m *Mailbox) CodeHead(c *codec.Coder) {
 	}
 }
 
+// codeExtras is for what few mailboxes have.
+func (m *Mailbox) codeExtras(c *codec.Coder) {
+	overrides, holds := m.Overrides != nil, m.holding != nil
+	if codec.Flags(c, &overrides, &holds); overrides {
+		codec.Optional(c, &m.Overrides, codeOverrides)
+	}
+	if holds {
+		codec.Optional(c, &m.holding, func(c *codec.Coder, h *Holding) { h.code(c) })
+	}
+}
+
 func (m *Mailbox) codeCursor(c *codec.Coder, cur *Cursor) {
 	codec.Uint(c, &cur.Group)
 	codec.Uint(c, &cur.Next)
@@ -53,6 +64,7 @@ func (m *Mailbox) codeCursor(c *codec.Coder, cur *Cursor) {
 	for i := range cur.Listed {
 		m.codeTime(c, &cur.Listed[i])
 	}
+	cur.Sorted.code(c)
 	codec.Len(c, &cur.Open)
 	for i := range cur.Open {
 		d := &cur.Open[i]
@@ -71,6 +83,7 @@ func (m *Mailbox) codeCursor(c *codec.Coder, cur *Cursor) {
 func (l *Lease) code(c *codec.Coder) {
 	codec.Flags(c, &l.Renewed, &l.Alone)
 	codec.String(c, &l.Holder)
+	codeLane(c, &l.Lane)
 	codec.Int(c, &l.Term)
 	codec.Uint(c, &l.Poll)
 }

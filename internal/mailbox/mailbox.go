@@ -62,6 +62,7 @@ type Mailbox struct {
 	Overrides *Overrides
 	Cursors   []Cursor
 	recent    recentIDs
+	holding   *Holding
 
 	// Filed is the shard's note of the times under which its agenda lists this
 	// mailbox, by [Chore]. The rules only store it.

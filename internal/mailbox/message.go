@@ -2,8 +2,10 @@ package mailbox
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/cubbymq/cubby/internal/codec"
+	"github.com/cubbymq/cubby/internal/filter"
 )
 
 // A Property is one entry of a message's ordered list. A key may repeat.
@@ -16,6 +18,23 @@ type Content struct {
 	Keys       []string
 	Properties []Property
 	Body       []byte
+	// DeliverAt is for a delay topic, and Priority for a priority topic.
+	DeliverAt Time
+	Priority  int
+}
+
+// Label is part of [filter.Labels]. Of a repeated property it returns the last,
+// which is the one that clients with a map of them see.
+func (m *Content) Label(name string) (string, bool) {
+	if name == filter.TagProperty {
+		return m.Tag, m.Tag != ""
+	}
+	for _, p := range slices.Backward(m.Properties) {
+		if p.Key == name {
+			return p.Value, true
+		}
+	}
+	return "", false
 }
 
 // Packed is [Content] as it is stored. It is made once, before the shard sees
@@ -25,7 +44,14 @@ type Packed []byte
 func (m *Content) code(c *codec.Coder) {
 	codec.String(c, &m.ID)
 	hasTag, hasKeys, hasProperties := m.Tag != "", len(m.Keys) > 0, len(m.Properties) > 0
-	codec.Flags(c, &hasTag, &hasKeys, &hasProperties)
+	hasTime, hasPriority := m.DeliverAt != 0, m.Priority != 0
+	codec.Flags(c, &hasTag, &hasKeys, &hasProperties, &hasTime, &hasPriority)
+	if hasTime {
+		codec.Fixed(c, &m.DeliverAt)
+	}
+	if hasPriority {
+		codec.Int(c, &m.Priority)
+	}
 	if hasTag {
 		codec.String(c, &m.Tag)
 	}
@@ -59,7 +85,7 @@ func (m *Content) LabelBytes() int {
 
 // Pack returns m as it is stored.
 func (m *Content) Pack() Packed {
-	lengths := 2*(len(m.Keys)+2*len(m.Properties)) + 12
+	lengths := 2*(len(m.Keys)+2*len(m.Properties)) + 16
 	c := codec.NewWriter(make([]byte, 0, len(m.ID)+m.LabelBytes()+len(m.Body)+lengths))
 	m.code(c)
 	return c.Buffer()
@@ -94,7 +120,7 @@ const (
 // A Message is one entry of a mailbox's log.
 type Message struct {
 	Offset uint64
-	// SentAt rises strictly within a mailbox, even if the clock does not.
+	// SentAt never falls within a mailbox, even if the clock does.
 	SentAt Time
 	Kind   Kind
 	// Audience is the only group that gets the message, or zero for all.

@@ -17,6 +17,9 @@ type Draft struct {
 	RequestID   string
 	// Exempt lets it past quotas, and Unique says that its id was made up for it.
 	Exempt, Unique bool
+	// HoldUntil, if set, keeps it aside until then. A Tentative one waits for a verdict.
+	HoldUntil Time
+	Tentative bool
 }
 
 // NewDraft prepares an ordinary message.
@@ -42,7 +45,8 @@ func Redraft(letter *DeadLetter, group GroupID) Draft {
 // Accepted is the result of a send.
 type Accepted struct {
 	// ID is set only when it may differ from the draft's: on a repeated request.
-	ID        string
+	ID string
+	// Offset is, for a message that is held, the time that names it.
 	Offset    uint64
 	Duplicate bool
 	// A supersede adds how many offsets it skipped, and the ids in flight.
@@ -57,15 +61,15 @@ func (s *Step) Create(base uint64) { s.emit(Event{Kind: Created, Offset: base}) 
 // still does not, the error refuses it.
 func (s *Step) MakeRoom(d *Draft) (done bool, err error) {
 	m, p := s.Box, s.policy()
-	size := int64(len(d.Content))
+	size, held := int64(len(d.Content)), m.Held()
 	over := func(messages, bytes int64) bool {
-		return p.MaxMessages > 0 && messages+1 > p.MaxMessages || p.MaxBytes > 0 && bytes+size > p.MaxBytes
+		return p.MaxMessages > 0 && messages+held.Count+1 > p.MaxMessages || p.MaxBytes > 0 && bytes+held.Bytes+size > p.MaxBytes
 	}
 	if !over(m.Len(), m.Bytes) {
 		return true, nil
 	}
 	if !over(0, 0) { // nothing is dropped for a message that can never fit
-		settled := m.settledBelow()
+		settled := s.belowTickets(m.settledBelow())
 		done := s.trim(func(offset uint64, freed int64) bool {
 			return offset < settled && over(int64(m.End-offset), m.Bytes-freed)
 		}, nil)
@@ -76,24 +80,28 @@ func (s *Step) MakeRoom(d *Draft) (done bool, err error) {
 	switch {
 	case d.Exempt || !over(m.Len(), m.Bytes):
 		return true, nil
-	case p.MaxMessages > 0 && m.Len() >= p.MaxMessages:
+	case p.MaxMessages > 0 && m.Len()+held.Count >= p.MaxMessages:
 		return true, fault.New(fault.MailboxFull,
 			"mailbox %q is at its max_mailbox_messages of %d, and none can be dropped until its groups settle them", m.Name, p.MaxMessages)
 	default:
 		return true, fault.New(fault.MailboxFull,
 			"mailbox %q holds %d bytes that cannot be dropped yet, so %d more would pass its max_mailbox_bytes of %d",
-			m.Name, m.Bytes, size, p.MaxBytes)
+			m.Name, m.Bytes+held.Bytes, size, p.MaxBytes)
 	}
 }
 
-// Append adds d to the mailbox. If d is a control message, that is a supersede.
+// Append adds d to the mailbox, or holds it. If d is a control message, that is a supersede.
 func (s *Step) Append(d *Draft) Accepted {
 	message := Message{Offset: s.Box.End, SentAt: s.Stamp, Kind: d.Kind, Audience: d.Audience, Content: d.Content}
 	result := Accepted{Offset: message.Offset}
 	if d.Kind == Supersede {
 		s.supersede(&message, &result)
 	}
-	s.emit(Event{Kind: Appended, Message: message, Fingerprint: d.Fingerprint})
+	if d.HoldUntil != 0 {
+		result.Offset = uint64(s.hold(d))
+	} else {
+		s.emit(Event{Kind: Appended, Message: message, Fingerprint: d.Fingerprint})
+	}
 	if d.RequestID != "" {
 		request := &Request{ID: d.RequestID, At: s.Stamp, Sum: d.Fingerprint.Sum, Result: result}
 		request.Result.ID = d.Content.ID()

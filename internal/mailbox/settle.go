@@ -41,7 +41,7 @@ type Outcome struct {
 // Settle passes a verdict on the delivery that a receipt names.
 func (s *Step) Settle(group GroupID, terms *Terms, offset, serial uint64, v *Verdict) (Outcome, bool) {
 	c := s.Box.Cursor(group)
-	if c == nil || offset < s.Box.Base {
+	if c == nil || offset < min(s.Box.Base, s.Box.First) { // a ticket borrows the message below its base
 		return Outcome{Stale: true}, true
 	}
 	out := Outcome{Superseded: c.Superseded(offset)}

@@ -22,7 +22,21 @@ type Step struct {
 type Topic struct {
 	Policy    Policy
 	HasGroups bool
+	Layout    Layout
+	// Ticketed is, for a queue, an offset below which no group has a ticket.
+	Ticketed uint64
 }
+
+// A Layout says what a topic's mailboxes are for. Its number is stored.
+type Layout uint8
+
+// The layouts.
+const (
+	Lasting  Layout = iota // ordered, and there until it expires
+	Fleeting               // ordered, and dropped once it has no message left
+	Queue                  // dealt out in no order, and never dropped
+	Ticket                 // one message that was dealt from a queue
+)
 
 // Effects is what applying events means outside the mailbox.
 type Effects struct {
@@ -49,6 +63,7 @@ type Revocation struct {
 // A Count adds N to a counter of Group, or of the topic if Group is zero.
 type Count struct {
 	Group   GroupID
+	Lane    string // if set, its counter too
 	Counter Counter
 	N       int64
 }
@@ -65,6 +80,9 @@ const (
 	LostToExpiry
 	LostToRetention
 	LostToDeletion
+	Recalled
+	RolledBack
+	AbandonedTransactions
 
 	Delivered
 	Acked
@@ -73,6 +91,7 @@ const (
 	SupersededMessages
 	Skipped
 	DeadLettered
+	Filtered
 
 	Counters // how many there are
 )
@@ -91,8 +110,12 @@ func (s *Step) emit(e Event) {
 
 func (s *Step) count(group GroupID, counter Counter, n int64) {
 	if n > 0 {
-		s.Effects.Counts = append(s.Effects.Counts, Count{group, counter, n})
+		s.Effects.Counts = append(s.Effects.Counts, Count{Group: group, Counter: counter, N: n})
 	}
+}
+
+func (s *Step) countInLane(group GroupID, lane string, counter Counter) {
+	s.Effects.Counts = append(s.Effects.Counts, Count{group, lane, counter, 1})
 }
 
 // message returns the message at offset, or notes that it is missing.

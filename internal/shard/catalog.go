@@ -9,6 +9,7 @@ import (
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/lane"
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
 
@@ -20,18 +21,24 @@ type TopicSpec struct {
 	ID           TopicID
 	Policy       mailbox.Policy
 	MaxMailboxes int64
+	Layout       mailbox.Layout
+	// WindowOn, if set, names the groups whose dead letters the topic shows.
+	WindowOn string
 }
 
 func (s *TopicSpec) code(c *codec.Coder) {
 	codec.Uint(c, &s.ID)
 	s.Policy.Code(c)
 	codec.Int(c, &s.MaxMailboxes)
+	codec.Uint(c, &s.Layout)
+	codec.String(c, &s.WindowOn)
 }
 
 // A GroupSpec is what a shard needs of a group's settings.
 type GroupSpec struct {
 	ID    mailbox.GroupID
 	Topic TopicID
+	Name  string
 	Terms mailbox.Terms
 	// Wildcard says that every mailbox of the topic has the group.
 	StartAtEnd, Exclusive, Wildcard bool
@@ -40,6 +47,7 @@ type GroupSpec struct {
 func (s *GroupSpec) code(c *codec.Coder) {
 	codec.Uint(c, &s.ID)
 	codec.Uint(c, &s.Topic)
+	codec.String(c, &s.Name)
 	s.Terms.Code(c)
 	codec.Flags(c, &s.StartAtEnd, &s.Exclusive, &s.Wildcard)
 }
@@ -61,6 +69,9 @@ type topic struct {
 	highWater uint64
 	saved     []byte // its row as of the last checkpoint
 
+	// A tray has the topic whose messages its tickets stand for, and their group.
+	source *topic
+	owner  *group
 	// cold counts its mailboxes that are neither in the cache nor on the shelf.
 	cold    int64
 	retired bool
@@ -92,13 +103,22 @@ type group struct {
 		epoch uint64
 		to    mailbox.Position
 	}
-	saved []byte
+	lanes   []*laneState
+	ledgers []ledger // by level of priority
+	showing showing
+	// hasStrayStubs says that the index has letters which went with their mailbox.
+	hasStrayStubs bool
+	saved         []byte
 
 	retired bool
-	topic   *topic
-	pool    *credit.Pool
-	// lines holds the work that no consumer in particular is due.
+	// home has the mailboxes that it leases from: its topic, or its tray.
+	topic, home *topic
+	pool        *credit.Pool
+	plan        *lane.Plan
+	// lines holds the work that no consumer or lane in particular is due, and queues,
+	// on an unordered topic, the queues that have messages to deal.
 	lines   [mailbox.Classes]*line
+	queues  *line
 	members map[string]*member
 }
 
@@ -109,6 +129,15 @@ func (g *group) code(c *codec.Coder) {
 	codec.Fixed(c, &g.wildcardAt)
 	codec.Uint(c, &g.rewind.epoch)
 	g.rewind.to.Code(c)
+	codec.Slice(c, &g.lanes, func(c *codec.Coder, s **laneState) {
+		if c.Reading() {
+			*s = &laneState{}
+		}
+		(*s).code(c)
+	})
+	codec.Slice(c, &g.ledgers, func(c *codec.Coder, l *ledger) { l.code(c) })
+	g.showing.code(c)
+	codec.Flags(c, &g.hasStrayStubs)
 }
 
 // Configure changes the shard's copy of the catalog. It is answered once the
@@ -138,6 +167,11 @@ func (cmd Configure) run(e *loop, c *call, _ *Done) {
 		if t := e.topics[spec.ID]; t == nil || t.TopicSpec != spec {
 			e.record(entry{kind: topicSet, topicSpec: spec})
 		}
+		if spec.WindowOn != "" && e.resumed {
+			for _, g := range e.groups {
+				e.show(g)
+			}
+		}
 	}
 	for _, spec := range cmd.Groups {
 		g := e.groups[spec.ID]
@@ -147,7 +181,7 @@ func (cmd Configure) run(e *loop, c *call, _ *Done) {
 		e.record(entry{kind: groupSet, groupSpec: spec})
 		if g != nil && e.live { // those who hold its mailboxes may now be due more
 			for _, name := range e.leased(g, func(*mailbox.Delivery) bool { return true }) {
-				e.visit(g.topic, name, task{call: c, group: g, run: passBy})
+				e.visit(g.home, name, task{call: c, group: g, run: passBy})
 			}
 		}
 		if c != nil && spec.Wildcard {
@@ -166,6 +200,7 @@ func (e *loop) withRetirements(all Configure) Configure {
 	for _, spec := range all.Groups {
 		delete(groups, spec.ID)
 	}
+	maps.DeleteFunc(topics, func(_ TopicID, t *topic) bool { return t.Layout == mailbox.Ticket }) // they go with their groups
 	all.RetiredTopics, all.RetiredGroups = slices.Collect(maps.Keys(topics)), slices.Collect(maps.Keys(groups))
 	return all
 }
@@ -195,7 +230,9 @@ func (e *loop) addTopic(t *topic) {
 	if e.live {
 		t.census = e.Host.Census(t.ID)
 	}
-	e.topics[t.ID] = t
+	if e.topics[t.ID] = t; t.WindowOn != "" {
+		e.windows[t.WindowOn] = t
+	}
 }
 
 func (e *loop) setTopic(spec TopicSpec) {
@@ -206,9 +243,17 @@ func (e *loop) setTopic(spec TopicSpec) {
 	}
 	before, after := t.Policy, spec.Policy
 	t.TopicSpec = spec
+	affected := []*topic{t}
+	for _, g := range t.groups {
+		if g.home != t {
+			g.home.Policy, affected = after, append(affected, g.home)
+		}
+	}
 	if after.AutoDelete != before.AutoDelete || after.Expiration < before.Expiration ||
 		after.Retention != before.Retention || after.KeepUnsettled < before.KeepUnsettled {
-		e.startSweep(t) // some chores may now be due before they are filed
+		for _, t := range affected {
+			e.startSweep(t) // some chores may now be due before they are filed
+		}
 	}
 }
 
@@ -216,7 +261,9 @@ func (e *loop) retireTopic(t *topic) {
 	for _, g := range t.groups {
 		e.retireGroup(g)
 	}
-	t.retired = true
+	if t.retired = true; e.windows[t.WindowOn] == t {
+		delete(e.windows, t.WindowOn)
+	}
 	e.meta.highWater = max(e.meta.highWater, t.highWater)
 	for _, b := range t.boxes {
 		e.leases.drop(b)
@@ -235,8 +282,15 @@ func (e *loop) retireTopic(t *topic) {
 
 func (e *loop) addGroup(g *group) {
 	g.topic, g.members = e.topics[g.Topic], map[string]*member{}
+	if g.home = g.topic; g.topic.Layout == mailbox.Queue {
+		e.attachTray(g)
+		g.queues = e.newGroupLine(g, g.topic, mailbox.OrdinaryWork, g.queuesKey())
+	}
 	for class := range mailbox.Classes {
-		g.lines[class] = e.newLine(g, nil, class)
+		g.lines[class] = e.newGroupLine(g, g.home, class, g.listKey(class))
+	}
+	for _, s := range g.lanes {
+		e.openLane(g, s)
 	}
 	if e.live {
 		g.pool = e.Host.Pool(g.ID)
@@ -277,8 +331,12 @@ func (e *loop) retireGroup(g *group) {
 		}
 		e.dropMember(m)
 	}
-	for _, l := range g.lines {
+	for l := range g.lists() {
 		e.closeLine(l)
+	}
+	if g.home != t {
+		delete(g.home.groups, g.ID)
+		e.retireTopic(g.home)
 	}
 	e.leases.count -= int(g.InFlight)
 	e.dispatcher.ready -= int(g.Ready)

@@ -90,6 +90,9 @@ func (e *loop) endCheckpoint() {
 		b := saved.box
 		switch b.saving = false; {
 		case b.topic.retired:
+		case b.topic.Layout == mailbox.Ticket && !b.isPinned() && !b.lease.held:
+			e.shelve(b) // it has waited for a whole checkpoint, or is gone
+			e.evict(b)
 		case b.steps == 1 && b.Exists && !b.isPinned() && !b.lease.held:
 			// A pass over a great many mailboxes must not push out those in use.
 			e.shelf.Put(e.shelf.keyOf(b.topic, b.Name), saved.head)
@@ -101,6 +104,7 @@ func (e *loop) endCheckpoint() {
 	}
 	s.running, s.saving, s.pinnedBySaving = nil, nil, 0
 	snap.arena.free()
+	e.unpause()
 }
 
 // lastCheckpoint leaves the next start nothing to replay. No worker is running.
@@ -133,6 +137,7 @@ type savedBox struct {
 	end, trimFrom, trimTo uint64
 	topic                 TopicID
 	name                  string
+	isTicket              bool // and so has no chunks
 	// head is nil if the mailbox is gone.
 	head, headKey []byte
 }
@@ -142,10 +147,13 @@ func (e *loop) snapshot() *snapshot {
 	snap := &snapshot{position: e.position, durable: make(chan error, 1), arena: newArena()}
 	e.journal.Append(nil, func(err error) { snap.durable <- err })
 
-	e.saveShardRows()
-	e.rows.take(&snap.writes)
 	s := &e.saver
 	s.dirty = slices.DeleteFunc(s.dirty, func(b *box) bool { return b.topic.retired })
+	for _, b := range s.dirty {
+		e.fileLingering(b)
+	}
+	e.saveShardRows()
+	e.rows.take(&snap.writes)
 	snap.boxes = make([]savedBox, 0, len(s.dirty))
 	for boxes := range slices.Chunk(s.dirty, prefetchMost) {
 		prefetchHeads(boxes)
@@ -169,8 +177,9 @@ func (e *loop) saveShardRows() {
 		saveIfChanged(topicRowsKey().id(uint64(t.ID)), t.code, &t.saved)
 	}
 	for _, g := range e.groups {
+		e.dropSpentLanes(g)
 		saveIfChanged(groupRowsKey().id(uint64(g.ID)), g.code, &g.saved)
-		for _, l := range g.lines {
+		for l := range g.lists() {
 			e.saveAgenda(l.list)
 		}
 	}
@@ -182,7 +191,7 @@ func (e *loop) saveShardRows() {
 
 // add does only what has to be done on the loop, which is to copy the head.
 func (snap *snapshot) add(b *box) {
-	saved := savedBox{box: b, topic: b.topic.ID, name: b.Name, tail: b.Log.Tail(), end: b.End}
+	saved := savedBox{box: b, topic: b.topic.ID, name: b.Name, tail: b.Log.Tail(), end: b.End, isTicket: b.topic.Layout == mailbox.Ticket}
 	if b.stored {
 		saved.trimFrom, saved.trimTo = b.storedFirst, b.First
 	}
@@ -218,7 +227,7 @@ func (snap *snapshot) write(journal store.Shard) error {
 			fetched += prefetchTails(order[i:])
 		}
 		chunks := scratch.chunks(b.topic, b.name)
-		if b.trimTo > b.trimFrom {
+		if b.trimTo > b.trimFrom && !b.isTicket {
 			w.Clear = append(w.Clear, store.Span{Start: chunks.fork().number(b.trimFrom), End: chunks.fork().number(b.trimTo)})
 		}
 		w.Rows = appendChunks(w.Rows, snap.arena, chunks, b.tail)

@@ -22,6 +22,9 @@ func (c *chores) next() mailbox.Time {
 // moved back, as it does with each write, is dealt with when the old one comes.
 func (e *loop) fileChores(b *box) {
 	for chore, due := range e.step.Due() {
+		if b.topic.Layout == mailbox.Ticket && !b.stored && mailbox.Chore(chore) == mailbox.Reaping {
+			continue // see fileLingering
+		}
 		if filed := b.Filed[chore]; due != mailbox.Never && (filed == 0 || due < filed) {
 			b.Filed[chore] = due
 			e.touch(b)
@@ -43,6 +46,9 @@ func (e *loop) doChores() {
 	}
 	round := &call{pending: 1, then: func() { c.busy = false }}
 	tend := func(b *box, i int) bool {
+		if !e.endDueHolds(b) {
+			return false
+		}
 		if !e.step.Tend() {
 			return e.loadMissing(b)
 		}

@@ -39,14 +39,22 @@ type Letter struct {
 
 func (e *loop) bury(g *group, name string, letter *mailbox.DeadLetter) {
 	g.DeadLetters++
-	e.putRow(g.letterKey(LetterID{name, letter.Message.Offset, letter.At}), codec.Encode(letter.Code))
+	id := LetterID{name, letter.Message.Offset, letter.At}
+	e.putRow(g.letterKey(id), codec.Encode(letter.Code))
+	e.indexLetter(g, id, letter)
 }
 
 func (e *loop) purge(g *group, id LetterID, count int64) {
 	if g.DeadLetters -= count; id.At == 0 {
 		e.clearRows(g.lettersKey().name(id.Mailbox))
+		g.hasStrayStubs = true
 	} else {
 		e.putRow(g.letterKey(id), nil)
+		e.putRow(g.letterIndexKey(id), nil)
+	}
+	if g.hasStrayStubs && g.DeadLetters == 0 {
+		e.clearRows(g.letterIndex())
+		g.hasStrayStubs = false
 	}
 }
 

@@ -22,7 +22,10 @@ type dispatcher struct {
 	// room in the lease table.
 	due     []*line
 	starved map[*line]struct{}
-	running bool
+	// paused holds those that wait for a checkpoint, and spent those that have run
+	// empty this turn and still have an offer posted.
+	paused, spent []*line
+	running       bool
 	// ready counts the ready cursors of all groups.
 	ready int
 
@@ -30,10 +33,21 @@ type dispatcher struct {
 	listing []*line
 	routes  []*line
 	items   []item
+	dealt   []dealt
+	content mailbox.Content // of the message being sorted
 }
 
+// A pace says what a line does after its front has been seen to.
+type pace uint8
+
+const (
+	goOn  pace = iota
+	yield      // go on in the next turn
+	rest       // until it is scheduled again
+)
+
 func (e *loop) schedule(l *line) {
-	if !l.scheduled && e.live {
+	if !l.scheduled && e.resumed {
 		l.scheduled = true
 		e.dispatcher.due = append(e.dispatcher.due, l)
 	}
@@ -55,20 +69,27 @@ func (e *loop) dispatch() {
 			}
 		}
 	}
-	d.due, d.running = append(d.due[:0], unfinished...), false
+	for _, l := range d.spent {
+		if l.isEmpty() {
+			l.group.pool.Withdraw(l.offer)
+		}
+	}
+	clear(d.spent)
+	d.due, d.spent, d.running = append(d.due[:0], unfinished...), d.spent[:0], false
 }
 
 // pump serves a line until it is empty, blocked or out of credit. It reports
-// whether it stopped only because its quantum was up.
+// whether it stopped only because its share of the turn was up.
 func (e *loop) pump(l *line) bool {
 	d, pool := &e.dispatcher, l.group.pool
 	var front item
-	var more, waited bool
+	var next pace
+	var waited bool
 	serve := func(b *box, _ int) (done bool) {
-		if more, done = e.serve(l, front, b); done {
+		if next, done = e.serve(l, front, b); done {
 			// With no taker the line rests until its offer is woken. Coming back now
 			// could find the mailbox evicted, and load it again without end.
-			if l.blocked = false; waited && more {
+			if l.blocked = false; waited && next != rest {
 				e.schedule(l)
 			}
 		}
@@ -82,33 +103,63 @@ func (e *loop) pump(l *line) bool {
 			e.refill(l)
 			return false
 		}
-		front, l.blocked = d.items[0], true
-		if e.visit(l.group.topic, front.name, task{group: l.group, run: serve}); l.blocked {
+		front = d.items[0]
+		if next == yield || l.role != delivers && e.isBehind() {
+			return e.pause(l, front)
+		}
+		l.blocked = true
+		if e.visit(l.topic, front.name, task{group: l.group, run: serve}); l.blocked {
 			waited = true
-			e.warm(l, pool.Post(l.offer, front.at))
+			e.warm(l, pool.Post(l.offer, l.since(front.at)) || l.role == sorts)
 			return false
 		}
-		if !more {
+		if next == rest {
 			return false
 		}
 	}
+	pool.Post(l.offer, l.since(front.at))
 	return true
+}
+
+// pause ends a line's turn. Sorting and dealing pin memory with no consumer's room
+// to bound it, so like sends they wait while checkpoints are behind.
+func (e *loop) pause(l *line, front item) (unfinished bool) {
+	l.group.pool.Post(l.offer, l.since(front.at))
+	if l.blocked = e.isBehind(); l.blocked {
+		e.dispatcher.paused = append(e.dispatcher.paused, l)
+	}
+	return !l.blocked
+}
+
+func (e *loop) unpause() {
+	for _, l := range e.dispatcher.paused {
+		l.blocked = false
+		e.schedule(l)
+	}
+	e.dispatcher.paused = nil
 }
 
 // refill loads the next page of a line that has nothing in memory, or withdraws
 // its offer if there is none.
 func (e *loop) refill(l *line) {
-	pool := l.group.pool
-	if l.list == nil || l.list.horizon == mailbox.Never {
-		pool.Withdraw(l.offer)
-		return
+	g := l.group
+	switch {
+	case !l.isEmpty():
+		g.pool.Post(l.offer, l.since(l.list.horizon))
+		l.blocked = true
+		e.loadPage(l.list, func() {
+			l.blocked = false
+			e.schedule(l)
+		})
+	case l.role == delivers && g.plan == nil && l.lane == nil:
+		g.pool.Withdraw(l.offer)
+	default:
+		// What it had may have moved to a line that has yet to make its offer.
+		e.dispatcher.spent = append(e.dispatcher.spent, l)
+		if l.role == sorts && l.lane != nil && l.lane.classes[l.class].digest == 0 {
+			e.resort(g)
+		}
 	}
-	pool.Post(l.offer, l.list.horizon)
-	l.blocked = true
-	e.loadPage(l.list, func() {
-		l.blocked = false
-		e.schedule(l)
-	})
 }
 
 // warm loads the heads of a line's next mailboxes, and their messages if those
@@ -128,52 +179,60 @@ func (e *loop) warm(l *line, wanted bool) {
 		return true
 	}
 	for _, it := range l.front(nil, lookAhead) {
-		if b := g.topic.boxes[it.name]; b == nil || !b.reading {
-			e.visit(g.topic, it.name, task{group: g, run: loadNext})
+		if b := l.topic.boxes[it.name]; b == nil || !b.reading {
+			e.visit(l.topic, it.name, task{group: g, run: loadNext})
 		}
 	}
 }
 
-// serve is the task for the front of a line. It reports whether the line can go
-// on to its next item, and whether the task is done.
-func (e *loop) serve(l *line, it item, b *box) (more, done bool) {
+// serve is the task for the front of a line.
+func (e *loop) serve(l *line, it item, b *box) (next pace, done bool) {
 	if l.closed {
-		return false, true
+		return rest, true
 	}
 	g, c := l.group, b.Cursor(l.group.ID)
-	if c == nil || l.list != nil && (c.Listed[l.class] != it.at || c.Since != it.at) {
+	if c == nil || l.list != nil && (!l.isListing(it, c) || b.rank(c) != it.at) {
 		e.dequeue(l, it, b, c)
-		return true, true
+		return goOn, true
 	}
 	work, lines := e.route(b, g, c)
-	if !slices.Contains(lines, l) {
-		e.dequeue(l, it, b, c)
-		return true, true
+	isOwn := func(other *line) bool {
+		return other == l || l.lane != nil && other.lane == l.lane && other.class == l.class
 	}
-	if !e.hasRoom(g, l.class) {
+	switch {
+	case !slices.ContainsFunc(lines, isOwn):
+		e.dequeue(l, it, b, c)
+		return goOn, true
+	case l.role == deals:
+		return e.deal(l, it, b, c)
+	case l.role == sorts:
+		return e.sort(l, it, b, c, work)
+	case !e.hasRoom(l):
 		e.starve(l)
-		return false, true
+		return rest, true
 	}
 	message, loaded := e.step.Peek(c, work)
 	switch {
-	case !loaded && g.pool.Post(l.offer, it.at):
-		return false, e.loadMissing(b)
+	// A member's lane and filter are certain only while it has a poll.
+	case (!loaded || l.member != nil && g.plan != nil) && !g.pool.Post(l.offer, it.at):
+		return rest, true
 	case !loaded:
-		return false, true
-	case message == nil:
-		return true, true
+		return rest, e.loadMissing(b)
+	case message == nil || e.divert(l, it, b, c, message, work):
+		return goOn, true
 	}
 
 	prefer := c.Last
-	if l.member != nil && !slices.ContainsFunc(lines, func(l *line) bool { return l.member.name == prefer }) {
-		prefer = ""
+	if l.member != nil && (g.plan != nil || !slices.ContainsFunc(lines, func(l *line) bool { return l.member.name == prefer })) {
+		prefer = "" // another subscriber may have another filter
 	}
 	claim, ok := g.pool.Claim(l.offer, it.at, prefer, len(message.Content))
-	if ok {
-		e.dequeue(l, it, b, c)
-		e.lease(b, g, c, claim, message)
+	if !ok {
+		return rest, true
 	}
-	return ok, true
+	e.dequeue(l, it, b, c)
+	e.lease(b, g, c, claim, message)
+	return goOn, true
 }
 
 // lease gives a poll the message that it was claimed for, and as much of the
@@ -181,7 +240,7 @@ func (e *loop) serve(l *line, it item, b *box) (more, done bool) {
 func (e *loop) lease(b *box, g *group, c *mailbox.Cursor, claim credit.Claim, message *mailbox.Message) {
 	poll := claim.Poll
 	m := e.member(g, poll.Consumer.Name)
-	lease := mailbox.Lease{Holder: m.name, Term: cmp.Or(poll.Lease, g.Terms.Lease), Poll: poll.ID}
+	lease := mailbox.Lease{Holder: m.name, Lane: poll.Lane, Term: cmp.Or(poll.Lease, g.Terms.Lease), Poll: poll.ID}
 	lease.Renewed, lease.Alone = poll.Push, poll.Push && !poll.Streams
 	for {
 		m.leases++
@@ -192,11 +251,11 @@ func (e *loop) lease(b *box, g *group, c *mailbox.Cursor, claim credit.Claim, me
 		if !ok || work.Class != mailbox.OrdinaryWork {
 			return
 		}
-		if message, _ = e.step.Peek(c, work); message == nil {
+		if message, _ = e.step.Peek(c, work); message == nil || !e.followsOn(b, m, poll.Lane, message) {
 			// The holder's line goes on from here, and the poll must wait for it.
-			rest := e.lineOf(m, work.Class)
-			g.pool.Post(rest.offer, e.step.Stamp)
-			e.schedule(rest)
+			own := e.lineOf(m, work.Class)
+			g.pool.Post(own.offer, e.step.Stamp)
+			e.schedule(own)
 			return
 		}
 		if claim, ok = g.pool.ClaimMore(claim, len(message.Content)); !ok {

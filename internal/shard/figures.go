@@ -28,24 +28,28 @@ func (totals *Counters) add(other *Counters) {
 
 // TopicFigures are kept up to date by every step, so reading them costs nothing.
 type TopicFigures struct {
-	Mailboxes, Messages, Bytes int64
-	Counters                   Counters
+	Mailboxes, Messages, Bytes, Held int64
+	Counters                         Counters
 }
 
 func (f *TopicFigures) code(c *codec.Coder) {
 	codec.Int(c, &f.Mailboxes)
 	codec.Int(c, &f.Messages)
 	codec.Int(c, &f.Bytes)
+	codec.Int(c, &f.Held)
 	f.Counters.code(c)
 }
 
 // GroupFigures are the same for a group.
 type GroupFigures struct {
 	Cursors, Backlog, Ready, InFlight, DeadLetters int64
-	Counters                                       Counters
+	// Undealt counts the messages of queues that have no ticket yet.
+	Undealt  int64
+	Counters Counters
 	// ReadySince is when the longest-waiting mailbox became ready, or zero. It
-	// is worked out for each report.
+	// and Lanes are worked out for each report.
 	ReadySince mailbox.Time
+	Lanes      map[string]LaneFigures
 }
 
 func (f *GroupFigures) code(c *codec.Coder) {
@@ -54,7 +58,65 @@ func (f *GroupFigures) code(c *codec.Coder) {
 	codec.Int(c, &f.Ready)
 	codec.Int(c, &f.InFlight)
 	codec.Int(c, &f.DeadLetters)
+	codec.Int(c, &f.Undealt)
 	f.Counters.code(c)
+}
+
+// LaneFigures are the same for a lane.
+type LaneFigures struct {
+	// Waiting counts the mailboxes, or the tickets, that have been sorted into it.
+	Waiting, InFlight int64
+	Counters          Counters
+}
+
+func (f *LaneFigures) code(c *codec.Coder) {
+	codec.Int(c, &f.Waiting)
+	codec.Int(c, &f.InFlight)
+	f.Counters.code(c)
+}
+
+// tally adds a mailbox to the figures, or takes it out.
+func (e *loop) tally(b *box, sign int64) {
+	if !b.Exists {
+		return
+	}
+	t := b.topic
+	t.Mailboxes += sign
+	t.Messages += sign * b.Len()
+	t.Bytes += sign * b.Bytes
+	t.Held += sign * b.Held().Count
+	for i := range b.Cursors {
+		if c := &b.Cursors[i]; t.groups[c.Group] != nil {
+			e.tallyCursor(b, t.groups[c.Group], c, sign)
+		}
+	}
+}
+
+func (e *loop) tallyCursor(b *box, g *group, c *mailbox.Cursor, sign int64) {
+	g.Cursors += sign
+	g.Backlog += sign * b.Backlog(c)
+	if held := c.Holder(); held != nil {
+		inFlight := sign * int64(c.InFlight())
+		g.InFlight += inFlight
+		e.lane(g, held.Lane).InFlight += inFlight
+		e.leases.count += int(inFlight)
+		return
+	}
+	if b.State(c) != mailbox.Ready {
+		return
+	}
+	if b.topic.Layout == mailbox.Queue {
+		g.Undealt += sign * b.Backlog(c)
+	} else {
+		g.Ready += sign
+		e.dispatcher.ready += int(sign)
+	}
+	if name := b.WaitsIn(c); name != "" {
+		e.lane(g, name).Waiting += sign
+	}
+	if sign < 0 {
+		e.noteLists(b, g, c)
+	}
 }
 
 // Figures holds the figures of topics and groups.
@@ -75,6 +137,7 @@ func (f Figures) Add(other Figures) {
 		sum.Mailboxes += add.Mailboxes
 		sum.Messages += add.Messages
 		sum.Bytes += add.Bytes
+		sum.Held += add.Held
 		sum.Counters.add(&add.Counters)
 		f.Topics[id] = sum
 	}
@@ -85,11 +148,26 @@ func (f Figures) Add(other Figures) {
 		sum.Ready += add.Ready
 		sum.InFlight += add.InFlight
 		sum.DeadLetters += add.DeadLetters
+		sum.Undealt += add.Undealt
+		sum.addLanes(add.Lanes)
 		sum.Counters.add(&add.Counters)
 		if sum.ReadySince == 0 || add.ReadySince != 0 && add.ReadySince < sum.ReadySince {
 			sum.ReadySince = add.ReadySince
 		}
 		f.Groups[id] = sum
+	}
+}
+
+func (f *GroupFigures) addLanes(lanes map[string]LaneFigures) {
+	if f.Lanes == nil {
+		f.Lanes = map[string]LaneFigures{}
+	}
+	for name, add := range lanes {
+		sum := f.Lanes[name]
+		sum.Waiting += add.Waiting
+		sum.InFlight += add.InFlight
+		sum.Counters.add(&add.Counters)
+		f.Lanes[name] = sum
 	}
 }
 
@@ -110,23 +188,34 @@ func (cmd Report) run(e *loop, _ *call, result *Figures) {
 	for id, g := range e.groups {
 		if all || id == cmd.Group {
 			figures := g.GroupFigures
-			figures.ReadySince = g.readySince()
+			figures.ReadySince, figures.Lanes = g.readySince(e.now), map[string]LaneFigures{}
+			for _, s := range g.lanes {
+				figures.Lanes[s.name] = s.LaneFigures
+			}
 			result.Groups[id] = figures
 		}
 	}
 }
 
-func (g *group) readySince() mailbox.Time {
+// readySince looks at the front of each line, so with priorities it speaks of the
+// highest level that has work.
+func (g *group) readySince(now mailbox.Time) mailbox.Time {
 	since := mailbox.Never
-	for class := range mailbox.Classes {
-		since = min(since, g.lines[class].list.next())
-		for _, m := range g.members {
-			if l := m.lines[class]; l != nil && len(l.queue) > 0 {
+	for l := range g.lists() {
+		at := l.list.next()
+		if at < now && l.topic.isUnordered() {
+			at += (now + priorityStep/1000 - at) / priorityStep * priorityStep
+		}
+		since = min(since, at)
+	}
+	for _, m := range g.members {
+		for _, l := range m.lines {
+			if l != nil && len(l.queue) > 0 {
 				since = min(since, l.queue[0].at)
 			}
 		}
 	}
-	if g.Ready == 0 || since == mailbox.Never {
+	if g.Ready+g.Undealt == 0 || since == mailbox.Never {
 		return 0
 	}
 	return since

@@ -19,6 +19,7 @@ const (
 	listingSet
 	lettersPurged
 	produced
+	lettersShown
 )
 
 type entry struct {
@@ -29,12 +30,12 @@ type entry struct {
 	// name is the mailbox that must be in memory to replay the entry, or "".
 	name string
 
-	events    []mailbox.Event
-	topicSpec TopicSpec
-	groupSpec GroupSpec
-	to        mailbox.Position
-	consumer  string
-	standing  standing
+	events         []mailbox.Event
+	topicSpec      TopicSpec
+	groupSpec      GroupSpec
+	to             mailbox.Position
+	consumer, lane string
+	standing       standing
 	// letters picks one dead letter, or if its At is zero, the count of them
 	// that a mailbox has.
 	letters  LetterID
@@ -70,10 +71,15 @@ func (n *entry) code(c *codec.Coder) {
 		codec.String(c, &n.name)
 		codec.String(c, &n.consumer)
 		codec.Uint(c, &n.standing)
+		codec.String(c, &n.lane)
 	case lettersPurged:
 		codec.Uint(c, &n.group)
 		n.letters.Code(c)
 		codec.Int(c, &n.count)
+	case lettersShown:
+		codec.Uint(c, &n.topic)
+		codec.Uint(c, &n.group)
+		codec.Fixed(c, &n.letters.At)
 	case produced:
 		codec.Optional(c, &n.producer, func(c *codec.Coder, p *producer) { p.code(c) })
 	default:
@@ -111,9 +117,12 @@ func (e *loop) apply(n *entry) {
 	case groupRewound:
 		e.rewindGroup(e.groups[n.group], n.to, n.stamp)
 	case listingSet:
-		e.setListing(e.groups[n.group], n.consumer, n.name, n.standing)
+		e.setListing(e.groups[n.group], n.consumer, n.name, n.standing, n.lane)
 	case lettersPurged:
 		e.purge(e.groups[n.group], n.letters, n.count)
+	case lettersShown:
+		s := &e.groups[n.group].showing
+		s.window, s.upTo = n.topic, n.letters.At
 	case produced:
 		e.settleProducer(e.replayProducer(n.producer))
 	}

@@ -23,10 +23,14 @@ import (
 //	0 p producer                      the results that a pipeline has not seen
 //	topic h name                      a mailbox's head
 //	topic name 0 last-offset          a chunk of its messages
+//	topic 0 name 0 until id           a message that a queue holds; bulk, like chunks
 //	topic r day name 0 request-id     the result of a request
 //	topic g group q class …           a ready list
+//	topic g group u …                 the list of queues to deal from
+//	topic g group l lane 0 class side …  a lane's ready list
 //	topic g group s consumer name     a subscription, or an eviction
 //	topic g group d name 0 offset at  a dead letter
+//	topic g group e at offset         its stub
 type key []byte
 
 func topicKey(id TopicID, kind byte) key { return make(key, 0, 48).topic(id, kind) }
@@ -84,14 +88,27 @@ func chunksKey(id TopicID, name string) key   { return make(key, 0, len(name)+16
 func headKey(id TopicID, name string) key     { return make(key, 0, len(name)+8).head(id, name) }
 func requestDayKey(id TopicID, day int64) key { return topicKey(id, 'r').number(uint64(day)) }
 
+func holdsKey(id TopicID, queue string) key { return chunksKey(id, "").name(queue) }
+
+func holdKey(id TopicID, queue string, hold HoldID) key {
+	return holdsKey(id, queue).number(uint64(hold.Until)).text(hold.Message)
+}
+
 func (g *group) key() key { return topicKey(g.Topic, 'g').id(uint64(g.ID)) }
 
 func (g *group) listKey(class mailbox.Class) key { return append(g.key(), 'q', byte(class)) }
+func (g *group) queuesKey() key                  { return append(g.key(), 'u') }
+func (g *group) laneKey(name string) key         { return append(g.key(), 'l').name(name) }
+func (g *group) letterIndex() key                { return append(g.key(), 'e') }
 func (g *group) subscriptionsKey() key           { return append(g.key(), 's') }
 func (g *group) lettersKey() key                 { return append(g.key(), 'd') }
 
 func (g *group) letterKey(id LetterID) key {
 	return g.lettersKey().name(id.Mailbox).number(id.Offset).number(uint64(id.At))
+}
+
+func (g *group) letterIndexKey(id LetterID) key {
+	return g.letterIndex().number(uint64(id.At)).number(id.Offset)
 }
 
 // damaged reports a row that is missing or cannot be decoded.

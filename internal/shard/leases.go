@@ -26,16 +26,20 @@ type leaseSlot struct {
 	lapsing bool
 }
 
-// hasRoom reports whether g may take another lease. A group may use no more of
-// the table than is left free, so none can shut the others out, and control
-// messages have room beyond that.
-func (e *loop) hasRoom(g *group, class mailbox.Class) bool {
+// hasRoom reports whether a line may take another lease. A group or a lane may use
+// no more of the table than is left free, so none can shut the others out, and
+// control messages have room beyond that.
+func (e *loop) hasRoom(l *line) bool {
 	const bytesPerLease, leastCapacity = 512, 4096
 	capacity := max(e.Memory/bytesPerLease, leastCapacity)
-	if class == mailbox.ControlWork {
+	switch {
+	case l.class == mailbox.ControlWork:
 		return e.leases.count < 2*capacity
+	case l.lane != nil:
+		return int(l.lane.InFlight) < capacity-e.leases.count
+	default:
+		return int(l.group.InFlight) < capacity-e.leases.count
 	}
-	return int(g.InFlight) < capacity-e.leases.count
 }
 
 func (t *leaseTable) track(b *box) {

@@ -179,10 +179,16 @@ func (b *box) storedEnd() uint64 {
 func (e *loop) loadMissing(b *box) bool {
 	// The more mailboxes are at work, the less each may read ahead.
 	readAhead := min(e.budget()/4/(e.leases.count+e.dispatcher.ready+1), maxReadAhead)
-	prefix, offset, end := chunksKey(b.topic.ID, b.Name), e.step.Missing, b.storedEnd()
-	var run []mailbox.Message
+	if b.topic.Layout == mailbox.Queue {
+		readAhead = maxReadAhead
+	}
+	t, name := b.origin()
+	prefix, offset, end := chunksKey(t.ID, name), e.step.Missing, b.storedEnd()
+	run := b.borrowed()
 	e.loadFor(b, func(table store.Table) (err error) {
-		run, err = readMessages(table, prefix, offset, end, readAhead)
+		if run == nil {
+			run, err = readMessages(table, prefix, offset, end, readAhead)
+		}
 		return err
 	}, func() { b.Log.Keep(run) })
 	return false
@@ -192,6 +198,7 @@ func (e *loop) loadMissing(b *box) bool {
 type fetched struct {
 	rows  map[string][]byte
 	times map[mailbox.Time]uint64
+	due   *HeldPage
 }
 
 func (b *box) results() *fetched {

@@ -21,17 +21,19 @@ type loop struct {
 	journal store.Shard
 	inbox   *inbox
 	workers sync.WaitGroup
-	// live is false while the journal is replayed.
-	live    bool
-	failure error
+	// live is false while the journal is replayed, and resumed until delivery starts.
+	live, resumed bool
+	failure       error
 
 	now   mailbox.Time
 	meta  meta
 	step  mailbox.Step
 	coder *codec.Coder // writes the record of batch
 
-	topics    map[TopicID]*topic
-	groups    map[mailbox.GroupID]*group
+	topics map[TopicID]*topic
+	groups map[mailbox.GroupID]*group
+	// windows holds the topics that show dead letters, by the name of their groups.
+	windows   map[string]*topic
 	shelf     shelving
 	cache     cache
 	rows      rows
@@ -66,6 +68,7 @@ func newLoop(config Config, journal store.Shard) *loop {
 		coder:     codec.NewWriter(nil),
 		topics:    map[TopicID]*topic{},
 		groups:    map[mailbox.GroupID]*group{},
+		windows:   map[string]*topic{},
 		rows:      newRows(),
 		producers: map[uint64]*producer{},
 		batch:     newBatch(),

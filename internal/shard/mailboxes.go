@@ -123,5 +123,5 @@ func (cmd Cursors) run(e *loop, c *call, result *Listing[mailbox.Standing]) {
 			(cmd.OlderThan == 0 || s.Since <= cutoff)
 	}
 	cmd.leasedOnly = cmd.State == mailbox.InFlight || g.Backlog == 0
-	list(e, c, g.topic, cmd.Range, pick, func(page Listing[mailbox.Standing]) { *result = page })
+	list(e, c, g.home, cmd.Range, pick, func(page Listing[mailbox.Standing]) { *result = page })
 }

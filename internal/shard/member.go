@@ -29,6 +29,8 @@ type member struct {
 type listing struct {
 	standing standing
 	at       mailbox.Time
+	// lane is kept with the wildcard, so that a restart finds the lane present.
+	lane string
 }
 
 // A standing is stored.
@@ -63,6 +65,7 @@ func (e *loop) attach(m *member) {
 	for name, l := range m.listed {
 		if name == Wildcard {
 			m.consumer.SetWildcard(true)
+			m.consumer.Recall(l.lane)
 		} else if l.standing == subscribed {
 			e.enqueue(e.lineOf(m, mailbox.ControlWork), name, e.now)
 		}
@@ -90,16 +93,21 @@ func (e *loop) dropIfSpent(m *member) {
 
 func (e *loop) lineOf(m *member, class mailbox.Class) *line {
 	if m.lines[class] == nil {
-		m.lines[class] = e.newLine(m.group, m, class)
+		m.lines[class] = e.newMemberLine(m, class)
 	}
 	return m.lines[class]
+}
+
+// names reports whether m subscribes to a mailbox by name.
+func (m *member) names(name string) bool {
+	return name != Wildcard && m.listed[name].standing == subscribed
 }
 
 // isDue reports whether a mailbox's ordinary messages may go to m. A wildcard
 // consumer gives way to named subscribers even in the middle of a window, or a
 // steady stream would keep them waiting for ever.
 func (m *member) isDue(name string) bool {
-	if m.listed[name].standing == subscribed {
+	if m.names(name) {
 		return true
 	}
 	inGroup := func(named *member) bool { return named.group == m.group }
@@ -129,8 +137,8 @@ func (e *loop) leaseEnded(ended *mailbox.EndedLease) {
 }
 
 // setListing changes how a consumer lists one name.
-func (e *loop) setListing(g *group, consumer, name string, to standing) {
-	row := subscriptionRow{consumer, name, to}
+func (e *loop) setListing(g *group, consumer, name string, to standing, lane string) {
+	row := subscriptionRow{consumer, name, lane, to}
 	if to == unlisted {
 		e.putRow(row.key(g), nil)
 	} else {
@@ -138,7 +146,7 @@ func (e *loop) setListing(g *group, consumer, name string, to standing) {
 	}
 
 	m := e.member(g, consumer)
-	if m.list(name, listing{to, e.now}); e.live {
+	if m.list(name, listing{to, e.now, lane}); e.live {
 		m.consumer.SetSeat(e.ID, m.seat)
 		if name == Wildcard {
 			m.consumer.SetWildcard(to == subscribed)
@@ -150,8 +158,8 @@ func (e *loop) setListing(g *group, consumer, name string, to standing) {
 func (m *member) list(name string, to listing) {
 	t := m.group.topic
 	t.unsubscribe(m, name)
-	m.weigh(name, m.listed[name].standing, -1)
-	m.weigh(name, to.standing, +1)
+	m.weigh(name, m.listed[name], -1)
+	m.weigh(name, to, +1)
 	if to.standing == unlisted {
 		delete(m.listed, name)
 		return
@@ -165,12 +173,12 @@ func (m *member) list(name string, to listing) {
 }
 
 // weigh adds a name to the member's seat, or takes it out.
-func (m *member) weigh(name string, s standing, sign int) {
-	if s != unlisted {
-		m.seat.Digest += uint64(sign) * credit.Digest(name)
+func (m *member) weigh(name string, l listing, sign int) {
+	if l.standing != unlisted {
+		m.seat.Digest += uint64(sign) * credit.Digest(name+l.lane)
 		m.seat.Listed += sign
 	}
-	if s == evicted {
+	if l.standing == evicted {
 		m.seat.Evicted += sign
 	}
 }
@@ -185,8 +193,8 @@ func (t *topic) unsubscribe(m *member, name string) {
 }
 
 type subscriptionRow struct {
-	consumer, name string
-	standing       standing
+	consumer, name, lane string
+	standing             standing
 }
 
 func (r *subscriptionRow) key(g *group) key {
@@ -196,6 +204,7 @@ func (r *subscriptionRow) key(g *group) key {
 func (r *subscriptionRow) code(c *codec.Coder) {
 	codec.String(c, &r.consumer)
 	codec.String(c, &r.name)
+	codec.String(c, &r.lane)
 	codec.Uint(c, &r.standing)
 }
 
@@ -204,7 +213,7 @@ func (e *loop) restoreSubscriptions(g *group) error {
 		var row subscriptionRow
 		err := decodeRow(k, value, row.code)
 		if err == nil {
-			e.member(g, row.consumer).list(row.name, listing{standing: row.standing})
+			e.member(g, row.consumer).list(row.name, listing{standing: row.standing, lane: row.lane})
 		}
 		return err
 	})

@@ -71,7 +71,7 @@ func (e *loop) restoreCatalog() error {
 func (e *loop) restoreShardRows() error {
 	agendas := []*agenda{e.chores.agenda}
 	for _, g := range e.groups {
-		for _, l := range g.lines {
+		for l := range g.lists() {
 			agendas = append(agendas, l.list)
 		}
 	}
@@ -180,17 +180,36 @@ func (e *loop) goLive(catalog Configure) {
 		for _, m := range g.members {
 			e.attach(m)
 		}
-		for _, l := range g.lines {
-			e.schedule(l)
-		}
 	}
 	e.eachLease(func(_ *box, g *group, d *mailbox.Delivery) { e.hold(g, d.Control, &d.Lease) })
 	for _, b := range slices.Clone(e.leases.boxes) {
 		b.Refresh(e.now)
 		e.visit(b.topic, b.Name, task{run: passBy})
 	}
+	if e.Host.IsOpen() {
+		e.resumeDelivery(nil)
+	}
 	// The first turn posts the shard's offers, before any receive can miss them.
 	e.turn(nil, nil)
+}
+
+// resumeDelivery takes up each group's plan, and looks at every line and lease.
+func (e *loop) resumeDelivery(c *call) {
+	e.resumed = true
+	for _, g := range e.groups {
+		e.adopt(g, e.Host.Plan(g.ID))
+		e.show(g)
+		for _, m := range g.members {
+			for _, l := range m.lines {
+				if l != nil {
+					e.schedule(l)
+				}
+			}
+		}
+	}
+	for _, b := range slices.Clone(e.leases.boxes) {
+		e.visit(b.topic, b.Name, task{call: c, run: passBy})
+	}
 }
 
 // leaveHost undoes goLive.
@@ -202,7 +221,7 @@ func (e *loop) leaveHost() {
 		for _, m := range g.members {
 			e.dropMember(m)
 		}
-		for _, l := range g.lines {
+		for l := range g.lists() {
 			e.closeLine(l)
 		}
 	}

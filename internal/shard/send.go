@@ -65,9 +65,9 @@ func (cmd Send) run(e *loop, c *call, results *[]Sent) {
 			return true
 		}
 		done, err := e.send(b, &m.Draft, &result.Accepted)
-		if result.Err = err; err != nil {
+		if result.Err = err; err != nil && t.Layout != mailbox.Queue {
 			p.refuse(to, m.Number)
-		} else if done && p.id != 0 {
+		} else if err == nil && done && p.id != 0 {
 			e.noteAccepted(p, cmd.Pipeline.Epoch, m.Number, result.Offset)
 		}
 		return done

@@ -32,6 +32,10 @@ func (cmd Settle) run(e *loop, c *call, outcomes *[]mailbox.Outcome) {
 		if !ok {
 			return e.loadMissing(b)
 		}
+		if !b.Exists && b.topic.Layout == mailbox.Ticket && out.Stale && cmd.Verdict.Action == mailbox.Ack {
+			_, number := SplitTicket(b.Name)
+			out.Stale = !g.ledgerOf(b.Name).wasAcked(number, r.Serial)
+		}
 		if (*outcomes)[i] = out; out.Regained {
 			e.hold(g, out.Control, &out.Lease)
 		}
@@ -41,9 +45,9 @@ func (cmd Settle) run(e *loop, c *call, outcomes *[]mailbox.Outcome) {
 		}
 		return true
 	}
-	e.prefetchBoxes(g.topic, len(cmd.Receipts), func(i int) string { return cmd.Receipts[i].Mailbox })
+	e.prefetchBoxes(g.home, len(cmd.Receipts), func(i int) string { return cmd.Receipts[i].Mailbox })
 	for i := range cmd.Receipts {
-		e.visit(g.topic, cmd.Receipts[i].Mailbox, task{call: c, group: g, item: i, run: settle})
+		e.visit(g.home, cmd.Receipts[i].Mailbox, task{call: c, group: g, item: i, run: settle})
 	}
 }
 
@@ -56,12 +60,26 @@ type Release struct {
 }
 
 func (cmd Release) run(e *loop, c *call, offset *uint64) {
-	e.visitExisting(c, e.group(c, cmd.Group), cmd.Mailbox, func(b *box, g *group) bool {
+	g := e.group(c, cmd.Group)
+	if g == nil {
+		return
+	}
+	e.visitExisting(c, g, g.home, cmd.Mailbox, func(b *box) bool {
 		head, done, err := e.step.Release(g.ID, cmd.Remedy)
 		*offset = head
 		c.fail(err)
 		return done || e.loadMissing(b)
 	})
+}
+
+// AwaitSweep is answered like a change that sweeps a group's tickets. It follows a
+// [Rewind] on an unordered topic.
+type AwaitSweep struct{ Group mailbox.GroupID }
+
+func (cmd AwaitSweep) run(e *loop, c *call, _ *Done) {
+	if g := e.group(c, cmd.Group); g != nil {
+		e.awaitSweep(g.home, c)
+	}
 }
 
 // Rewind moves a group's cursor in one mailbox, or in all if the name is
@@ -74,12 +92,15 @@ type Rewind struct {
 
 func (cmd Rewind) run(e *loop, c *call, _ *Done) {
 	g := e.group(c, cmd.Group)
-	if g != nil && cmd.Mailbox == Wildcard {
+	if g == nil {
+		return
+	}
+	if cmd.Mailbox == Wildcard {
 		e.record(entry{kind: groupRewound, group: g.ID, to: cmd.To})
 		e.awaitSweep(g.topic, c)
 		return
 	}
-	e.visitExisting(c, g, cmd.Mailbox, func(b *box, g *group) bool {
+	e.visitExisting(c, g, g.topic, cmd.Mailbox, func(b *box) bool {
 		if done, err := e.ensure(b, g); !done || err != nil {
 			c.fail(err)
 			return done
@@ -92,17 +113,13 @@ func (cmd Rewind) run(e *loop, c *call, _ *Done) {
 	})
 }
 
-// visitExisting visits a mailbox for a group, if the call has one, and fails the
-// call if the mailbox is not there.
-func (e *loop) visitExisting(c *call, g *group, name string, run func(*box, *group) bool) {
-	if g == nil {
-		return
-	}
-	e.visit(g.topic, name, task{call: c, group: g, run: func(b *box, _ int) bool {
+// visitExisting visits a mailbox for a group, and fails the call if it is not there.
+func (e *loop) visitExisting(c *call, g *group, t *topic, name string, run func(*box) bool) {
+	e.visit(t, name, task{call: c, group: g, run: func(b *box, _ int) bool {
 		if !b.Exists {
 			c.fail(NoSuchMailbox(name))
 			return true
 		}
-		return run(b, g)
+		return run(b)
 	}})
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/lane"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/store"
 )
@@ -41,6 +42,11 @@ type Host interface {
 	Catalog() Configure
 	// Pool returns a group's consumers.
 	Pool(mailbox.GroupID) *credit.Pool
+	// IsOpen reports whether every shard has been opened once. Until then, plans lack
+	// the consumers of those that have not, and delivery waits for [Resume].
+	IsOpen() bool
+	// Plan returns a group's latest plan.
+	Plan(mailbox.GroupID) *lane.Plan
 	// Census returns the count of a topic's mailboxes on all shards.
 	Census(TopicID) *atomic.Int64
 }
@@ -48,6 +54,7 @@ type Host interface {
 // Config is what a shard is opened with.
 type Config struct {
 	ID     int
+	Queue  string // its name from [QueueNames]
 	Store  store.Store
 	Host   Host
 	Memory int // bytes of cache

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/cubbymq/cubby/internal/codec"
+	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shelf"
 )
 
@@ -34,8 +35,11 @@ func (s *shelving) keyOf(t *topic, name string) []byte {
 	return s.key
 }
 
+// shelve leaves tickets to the table, so that a stuck lane cannot fill the shelf.
 func (e *loop) shelve(b *box) {
-	if s := &e.shelf; b.Exists {
+	if s := &e.shelf; b.Exists && b.topic.Layout == mailbox.Ticket {
+		b.topic.cold++
+	} else if b.Exists {
 		s.head.Reset(s.head.Buffer()[:0])
 		b.CodeHead(s.head)
 		s.Put(s.keyOf(b.topic, b.Name), s.head.Buffer())

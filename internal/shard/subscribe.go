@@ -41,6 +41,7 @@ const (
 type Subscribe struct {
 	Group    mailbox.GroupID
 	Consumer string
+	Lane     string
 	Action   SubscribeAction
 	Names    []string
 	// Start rewinds each mailbox that is new to the subscription.
@@ -68,11 +69,13 @@ func (cmd Subscribe) run(e *loop, c *call, evictions *[]Eviction) {
 	add := func(b *box, _ int) bool { return cmd.add(e, c, g, b, evictions) }
 	for _, name := range cmd.Names {
 		switch standing := g.standingOf(cmd.Consumer, name); {
+		case name == Wildcard:
+			if m := g.members[cmd.Consumer]; standing != subscribed || m.listed[name].lane != cmd.Lane {
+				e.record(entry{kind: listingSet, topic: g.Topic, group: g.ID, name: name, consumer: cmd.Consumer, standing: subscribed, lane: cmd.Lane})
+			}
 		case standing == evicted && cmd.Action != Add:
 			*evictions = append(*evictions, Eviction{cmd.Consumer, name})
 		case standing != unlisted && cmd.Action != Add:
-		case name == Wildcard:
-			e.changeListing(g, cmd.Consumer, name, subscribed)
 		default:
 			e.visit(g.topic, name, task{call: c, group: g, run: add})
 		}
@@ -245,14 +248,12 @@ func (cmd Reoffer) run(e *loop, c *call, _ *Done) {
 	}
 }
 
-// Resume looks again at every mailbox that has a lease. It follows the opening of
-// all shards, since the one that knows a wildcard consumer may have been last.
+// Resume starts delivery. It follows the opening of all shards, since the one that
+// knows a wildcard consumer and its lane may have been last.
 type Resume struct{}
 
 func (Resume) run(e *loop, c *call, _ *Done) {
-	for _, b := range slices.Clone(e.leases.boxes) {
-		e.visit(b.topic, b.Name, task{call: c, run: passBy})
-	}
+	e.resumeDelivery(c)
 }
 
 // visitHeld visits each mailbox in which a consumer has a lease.
@@ -261,7 +262,7 @@ func (e *loop) visitHeld(c *call, g *group, consumer string, run func(*box, *mai
 		return
 	}
 	for _, name := range e.leased(g, func(d *mailbox.Delivery) bool { return d.Holder == consumer }) {
-		e.visit(g.topic, name, task{call: c, group: g, run: func(b *box, _ int) bool {
+		e.visit(g.home, name, task{call: c, group: g, run: func(b *box, _ int) bool {
 			cursor := b.Cursor(g.ID)
 			return cursor == nil || run(b, cursor)
 		}})

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"cmp"
+
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
@@ -57,7 +59,7 @@ func (e *loop) attempt(b *box, work task) bool {
 		if existed && !b.Exists {
 			b.topic.census.Add(-1)
 		}
-		if !done {
+		if e.issueTickets(); !done {
 			return false
 		}
 	}
@@ -72,7 +74,10 @@ func (e *loop) attempt(b *box, work task) bool {
 // beginStep takes b out of the figures, and endStep puts it back as it then is.
 func (e *loop) beginStep(b *box, stamp mailbox.Time) {
 	t := b.topic
-	e.step.Begin(&b.Mailbox, mailbox.Topic{Policy: t.Policy, HasGroups: len(t.groups) > 0}, e.now, stamp)
+	e.step.Begin(&b.Mailbox, mailbox.Topic{Policy: t.Policy, HasGroups: len(t.groups) > 0, Layout: t.Layout}, e.now, stamp)
+	if t.Layout == mailbox.Queue {
+		e.step.Topic.Ticketed = t.ticketed(b.Name)
+	}
 	e.dispatcher.listing = e.dispatcher.listing[:0]
 	e.tally(b, -1)
 	b.steps++
@@ -108,47 +113,25 @@ func (e *loop) absorb(b *box) {
 				e.forgetRequests(t, b.Name)
 			}
 		case event.Dead != nil:
-			e.bury(t.groups[event.Group], b.Name, event.Dead)
+			_, name := b.origin()
+			e.bury(t.groups[event.Group], name, event.Dead)
+		case event.Kind == mailbox.Withheld || event.Kind == mailbox.Unheld:
+			e.absorbHold(b, event)
+		case t.isUnordered():
+			e.absorbUnordered(b, event)
 		}
 	}
 	for _, count := range e.step.Effects.Counts {
 		if count.Group == 0 {
-			t.Counters[count.Counter] += count.N
+			cmp.Or(t.source, t).Counters[count.Counter] += count.N
 		} else if g := t.groups[count.Group]; g != nil {
-			g.Counters[count.Counter] += count.N
+			if g.Counters[count.Counter] += count.N; count.Lane != "" {
+				e.lane(g, count.Lane).Counters[count.Counter] += count.N
+			}
 		}
 	}
 	for i := range e.step.Effects.Ended {
 		e.leaseEnded(&e.step.Effects.Ended[i])
-	}
-}
-
-func (e *loop) tally(b *box, sign int64) {
-	if !b.Exists {
-		return
-	}
-	t := b.topic
-	t.Mailboxes += sign
-	t.Messages += sign * b.Len()
-	t.Bytes += sign * b.Bytes
-	for i := range b.Cursors {
-		c := &b.Cursors[i]
-		g := t.groups[c.Group]
-		if g == nil {
-			continue
-		}
-		inFlight := sign * int64(c.InFlight())
-		g.Cursors += sign
-		g.Backlog += sign * b.Backlog(c)
-		g.InFlight += inFlight
-		e.leases.count += int(inFlight)
-		if b.State(c) == mailbox.Ready {
-			g.Ready += sign
-			e.dispatcher.ready += int(sign)
-			if sign < 0 {
-				e.noteLists(g, c)
-			}
-		}
 	}
 }
 
@@ -158,6 +141,11 @@ func (e *loop) tally(b *box, sign int64) {
 func (e *loop) prepare(b *box) bool {
 	t := b.topic
 	if !b.Exists || b.prepared == t.version {
+		return true
+	}
+	if t.Layout == mailbox.Ticket {
+		e.prepareTicket(b)
+		b.prepared = t.version
 		return true
 	}
 	if b.DropCursors(func(id mailbox.GroupID) bool { return t.groups[id] == nil }) {

@@ -1,0 +1,102 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/shard"
+)
+
+const (
+	// An open transaction is checked back at firstCheck of age, and then in rounds.
+	firstCheck = 6 * time.Second
+	checkRound = 30 * time.Second
+	checkPage  = 64
+	// MaxCheckedTopics is how many topics one producer may take checks for.
+	MaxCheckedTopics = 1000
+)
+
+// checks deals a topic's open transactions to the producers that wait for one. It
+// works only when asked, and stores nothing: after a restart all are checked anew.
+type checks struct {
+	gate chan struct{}
+	due  []HeldMessage
+	// fresh is the last that has had its first check, and again how far the present
+	// round has come.
+	fresh, again      shard.HoldID
+	nextLook, roundAt time.Time
+}
+
+// AwaitCheck returns an open transaction of one of the topics, whose producer should
+// say how it ended. Each check goes to one caller. A transaction that stays open is
+// checked again within a minute. Topics that are missing or of another type are
+// watched in case that changes.
+func (b *Broker) AwaitCheck(ctx context.Context, topics []string) (HeldMessage, error) {
+	if err := checkCount(fault.InvalidArgument, "the number of topics", len(topics), 1, MaxCheckedTopics); err != nil {
+		return HeldMessage{}, err
+	}
+	for {
+		var tick <-chan time.Time
+		_, grown := b.catalog.topic("")
+		for _, name := range topics {
+			if t, _ := b.catalog.topic(name); t != nil && t.kind() == Transaction {
+				if held, ok := b.takeCheck(ctx, t); ok {
+					return held, nil
+				}
+				if tick == nil {
+					tick = time.After(time.Second)
+				}
+			}
+		}
+		select {
+		case <-tick:
+		case <-grown:
+		case <-b.serving.Done():
+			return HeldMessage{}, errDraining
+		case <-ctx.Done():
+			return HeldMessage{}, ctx.Err()
+		}
+	}
+}
+
+func (b *Broker) takeCheck(ctx context.Context, t *topic) (held HeldMessage, ok bool) {
+	c := &t.checks
+	select {
+	case c.gate <- struct{}{}:
+		defer func() { <-c.gate }()
+	case <-ctx.Done():
+		return held, false
+	}
+	if len(c.due) == 0 && !time.Now().Before(c.nextLook) {
+		if err := b.findChecks(ctx, t); err != nil {
+			b.options.Logger.Debug("transactions cannot be checked for now", "error", err)
+		}
+		if len(c.due) == 0 {
+			c.nextLook = time.Now().Add(time.Second / 2)
+		}
+	}
+	if len(c.due) == 0 {
+		return held, false
+	}
+	held, c.due[0], c.due = c.due[0], HeldMessage{}, c.due[1:]
+	return held, true
+}
+
+func (b *Broker) findChecks(ctx context.Context, t *topic) (err error) {
+	c := &t.checks
+	atAge := func(age time.Duration) mailbox.Time { return now().Add(transactionLife - age) }
+	if c.roundAt.IsZero() {
+		c.roundAt = time.Now().Add(checkRound)
+	}
+	if c.due, c.fresh, _, err = b.held(ctx, t, c.fresh, atAge(firstCheck), checkPage); err != nil || time.Now().Before(c.roundAt) {
+		return err
+	}
+	// Both kinds have a share of each page, so a flood of one cannot starve the other.
+	old, reached, more, err := b.held(ctx, t, c.again, min(atAge(firstCheck+checkRound), c.fresh.Until), checkPage)
+	if c.due, c.again = append(c.due, old...), reached; !more && err == nil {
+		c.again, c.roundAt = shard.HoldID{}, time.Now().Add(checkRound)
+	}
+	return err
+}

@@ -1,0 +1,285 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/filter"
+	"github.com/cubbymq/cubby/internal/lane"
+	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/patch"
+	"github.com/cubbymq/cubby/internal/shard"
+)
+
+// DefaultLane is the lane of a consumer that declares none.
+const DefaultLane = lane.Default
+
+// laneMark joins a group and a lane in the group name of a stock client.
+const laneMark = "--lane-"
+
+// SplitLane returns the group and the lane that a stock client's group name stands
+// for. The lane is "" if it declares none.
+func SplitLane(name string) (group, lane string, err error) {
+	group, lane, declared := strings.Cut(name, laneMark)
+	if declared {
+		err = checkLaneName(lane)
+	}
+	return group, lane, cmp.Or(CheckGroupName(group), err)
+}
+
+func checkLaneName(name string) error {
+	if strings.Contains(name, laneMark) {
+		return laneNames.refuse(name, "may not contain %q, which is reserved", laneMark)
+	}
+	return laneNames.check(name)
+}
+
+// A Rule says which messages a lane takes.
+type Rule = lane.Rule
+
+// A Fallback says what becomes of a lane's messages once its grace has run out.
+type Fallback = lane.Fallback
+
+// A RulePatch makes a [Rule], or changes one.
+type RulePatch struct {
+	// Name is the lane. Only a group's list of rules needs it.
+	Name     string
+	Match    patch.Field[string]
+	Percent  patch.Field[float64]
+	Fallback patch.Field[Fallback]
+	Grace    patch.Field[time.Duration]
+}
+
+var defaultRule = Rule{Percent: 100, Fallback: lane.ToDefault, Grace: 30 * time.Second}
+
+// rule returns the rule that p makes from nothing.
+func (p *RulePatch) rule(name string) (Rule, error) {
+	r := defaultRule
+	r.Name = name
+	if err := cmp.Or(checkLaneName(name), p.apply(&r)); err != nil {
+		return r, err
+	}
+	if r.Match == "" && p.Percent.Value == nil {
+		return r, fault.New(fault.InvalidSetting, "the rule of lane %q needs a match, a percent or both", name)
+	}
+	return r, nil
+}
+
+func (p *RulePatch) apply(r *Rule) error {
+	p.Match.Apply(&r.Match, "")
+	p.Percent.Apply(&r.Percent, defaultRule.Percent)
+	p.Fallback.Apply(&r.Fallback, defaultRule.Fallback)
+	p.Grace.Apply(&r.Grace, defaultRule.Grace)
+
+	const invalid = fault.InvalidSetting
+	match, err := filter.SQL(r.Match)
+	switch hundredths := math.Round(r.Percent * 100); {
+	case err != nil:
+		return badCondition("the match of lane "+quote(r.Name), err)
+	case !(0 <= r.Percent && r.Percent <= 100) || math.Abs(r.Percent*100-hundredths) > 1e-6:
+		return fault.New(invalid, "the percent of lane %q must be from 0 to 100, in steps of 0.01, not %v", r.Name, r.Percent)
+	case r.Fallback != lane.ToDefault && r.Fallback != lane.Hold && r.Fallback != lane.DeadLetter:
+		return fault.New(invalid, "the fallback of lane %q must be %s, %s or %s, not %s",
+			r.Name, lane.ToDefault, lane.Hold, lane.DeadLetter, quote(string(r.Fallback)))
+	case r.Name == DefaultLane && r.Fallback == lane.DeadLetter:
+		return fault.New(invalid, "lane %q waits for its consumers, so its fallback cannot be %s", r.Name, r.Fallback)
+	case p.Match.Given && p.Percent.Given && match == nil && p.Percent.Value == nil:
+		return fault.New(invalid, "the rule of lane %q needs a match, a percent or both", r.Name)
+	default:
+		r.Match, r.Percent = match.String(), hundredths/100
+		return checkDuration(invalid, "the grace of lane "+quote(r.Name), r.Grace, 0, maxDelay)
+	}
+}
+
+func badCondition(what string, err error) error {
+	refusal := &fault.Error{Code: fault.InvalidFilter, Message: what + " is wrong " + err.Error()}
+	if syntax, ok := errors.AsType[*filter.Error](err); ok {
+		refusal.Position = syntax.Position
+	}
+	return refusal
+}
+
+func makeRules(patches []RulePatch) (rules []Rule, err error) {
+	if len(patches) > MaxRules {
+		return nil, tooManyRules()
+	}
+	for i := range patches {
+		r, err := patches[i].rule(patches[i].Name)
+		if err != nil {
+			return nil, err
+		}
+		if ruleIndex(rules, r.Name) >= 0 {
+			return nil, fault.New(fault.InvalidSetting, "lane %q has two rules; join their matches with OR", r.Name)
+		}
+		rules = append(rules, r)
+	}
+	return rules, nil
+}
+
+func tooManyRules() error {
+	return fault.New(fault.TooManyLanes, "a group may have %d rules", MaxRules)
+}
+
+func ruleIndex(rules []Rule, name string) int {
+	return slices.IndexFunc(rules, func(r Rule) bool { return r.Name == name })
+}
+
+// editGroup stores what edit makes of a copy of a group's record, if it says that it
+// changed something. The copy shares its slices and maps with the original.
+func (b *Broker) editGroup(ctx context.Context, g *group, edit func(*groupRecord) (changed bool, err error)) error {
+	return b.catalog.edit(ctx, func() (*change, error) {
+		r := *g.record.Load()
+		if g.deleted.Load() {
+			return nil, noSuchGroup(r.name)
+		}
+		if changed, err := edit(&r); !changed || err != nil {
+			return nil, err
+		}
+		return &change{group: &r}, nil
+	})
+}
+
+func (r *groupRecord) addRule(rule Rule) error {
+	if len(r.Lanes) >= MaxRules {
+		return tooManyRules()
+	}
+	r.Lanes = append(slices.Clip(r.Lanes), rule)
+	return nil
+}
+
+// PutLane gives a lane a rule, after the group's others, or changes the one it has.
+// It applies to the backlog too. It creates the group if first use may.
+func (b *Broker) PutLane(ctx context.Context, topic, group, name string, change RulePatch) (described Lane, created bool, err error) {
+	if _, err := b.findGroup(topic, group); b.mayCreate(err) {
+		if _, err := change.rule(name); err != nil { // so that a refusal leaves no group behind
+			return Lane{}, false, err
+		}
+	}
+	g, err := b.useGroup(ctx, topic, group, false)
+	if err != nil {
+		return Lane{}, false, err
+	}
+	err = b.editGroup(ctx, g, func(r *groupRecord) (bool, error) {
+		i := ruleIndex(r.Lanes, name)
+		if created = i < 0; created {
+			rule, err := change.rule(name)
+			return true, cmp.Or(err, r.addRule(rule))
+		}
+		before := r.Lanes[i]
+		r.Lanes = slices.Clone(r.Lanes)
+		err := change.apply(&r.Lanes[i])
+		return r.Lanes[i] != before, err
+	})
+	if err == nil {
+		described, err = b.Lane(ctx, topic, group, name)
+	}
+	return described, created, err
+}
+
+// DeleteLane removes a lane's rule. What waited for the lane is sorted afresh.
+func (b *Broker) DeleteLane(ctx context.Context, topic, group, name string) error {
+	g, err := b.findGroup(topic, group)
+	if err = cmp.Or(checkLaneName(name), err); err != nil {
+		return err
+	}
+	err = b.editGroup(ctx, g, func(r *groupRecord) (bool, error) {
+		i := ruleIndex(r.Lanes, name)
+		if i < 0 {
+			return false, fault.New(fault.LaneNotFound, "lane %q of group %q has no rule", name, group)
+		}
+		r.Lanes = slices.Delete(slices.Clone(r.Lanes), i, i+1)
+		return true, nil
+	})
+	b.steer(g)
+	return err
+}
+
+// A Lane is a labelled part of a group's consumers, and how it is doing.
+type Lane struct {
+	Name   string
+	Rule   *Rule // nil if it has none
+	Filter Filter
+	// Consumers counts those that have a name. Vacant says that the lane has had none
+	// to deal to for its grace, so that its fallback is in force.
+	Consumers int
+	Vacant    bool
+	// Waiting is the ready work known to be for it: mailboxes, or on an unordered topic,
+	// messages. Unsorted is the group's ready work whose lane is not known yet.
+	Waiting, Unsorted, InFlight int64
+	// Totals for as long as the lane has had a rule, a consumer or work.
+	Delivered, Acked, Nacked, Lapsed, Filtered, DeadLettered int64
+}
+
+// Lanes returns those that have a rule, in its order; then those that have only
+// consumers or work, by name; and last [DefaultLane], unless it has a rule.
+func (b *Broker) Lanes(ctx context.Context, topic, group string) ([]Lane, error) {
+	g, err := b.findGroup(topic, group)
+	if err != nil {
+		return nil, err
+	}
+	b.steer(g)
+	figures, err := b.figures(ctx, shard.Report{Group: g.id()})
+	if err != nil {
+		return nil, err
+	}
+	return g.describeLanes(figures.Groups[g.id()]), nil
+}
+
+// Lane returns one of [Broker.Lanes].
+func (b *Broker) Lane(ctx context.Context, topic, group, name string) (Lane, error) {
+	lanes, err := b.Lanes(ctx, topic, group)
+	if err = cmp.Or(checkLaneName(name), err); err != nil {
+		return Lane{}, err
+	}
+	if i := slices.IndexFunc(lanes, func(l Lane) bool { return l.Name == name }); i >= 0 {
+		return lanes[i], nil
+	}
+	return Lane{}, fault.New(fault.LaneNotFound, "group %q has no lane %q: it has no rule, consumer or work", group, name)
+}
+
+func (g *group) describeLanes(f shard.GroupFigures) []Lane {
+	r, plan := g.record.Load(), g.steering.plan.Load()
+	consumers, others := map[string]int{}, map[string]bool{}
+	for _, c := range g.pool.Statuses() {
+		consumers[c.Lane]++
+		others[c.Lane] = true
+	}
+	unsorted := f.Ready + f.Undealt
+	for name, figures := range f.Lanes {
+		if unsorted -= figures.Waiting; figures.Waiting+figures.InFlight > 0 || plan.Knows(name) {
+			others[name] = true
+		}
+	}
+	delete(others, DefaultLane)
+
+	var lanes []Lane
+	for _, rule := range r.Lanes {
+		lanes = append(lanes, Lane{Name: rule.Name, Rule: &rule, Vacant: plan.IsVacant(rule.Name)})
+	}
+	for _, name := range append(slices.Sorted(maps.Keys(others)), DefaultLane) {
+		if ruleIndex(r.Lanes, name) < 0 {
+			lanes = append(lanes, Lane{Name: name})
+		}
+	}
+	for i := range lanes {
+		l := &lanes[i]
+		figures := f.Lanes[l.Name]
+		n := &figures.Counters
+		l.Filter, l.Consumers, l.Waiting, l.InFlight = r.filters[l.Name], consumers[l.Name], figures.Waiting, figures.InFlight
+		l.Delivered, l.Acked, l.Nacked, l.Lapsed = n[mailbox.Delivered], n[mailbox.Acked], n[mailbox.Nacked], n[mailbox.Lapsed]
+		l.Filtered, l.DeadLettered = n[mailbox.Filtered], n[mailbox.DeadLettered]
+		if plan.Divides() {
+			l.Unsorted = unsorted
+		} else if l.Name == DefaultLane {
+			l.Waiting += unsorted
+		}
+	}
+	return lanes
+}

@@ -1,0 +1,100 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cubbymq/cubby/internal/codec"
+	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/shard"
+)
+
+// DeadLetterPrefix and a group's name make the name of a window: a normal topic that
+// shows the dead letters of every group of that name. It holds only stubs, which are
+// looked up at delivery, so a letter that has been purged or sent back does not come.
+const DeadLetterPrefix = "%DLQ%"
+
+const (
+	windowRetention = 30 * day
+	// windowBatch bounds the letters that a consumer is given at once, since their
+	// stubs do not tell how large they are.
+	windowBatch = 8
+)
+
+func isWindow(topic string) bool { return strings.HasPrefix(topic, DeadLetterPrefix) }
+
+func errWindow(topic string) error {
+	return fault.New(fault.InvalidTopic, "topic %s is a view of dead letters, which can only be consumed", quote(topic))
+}
+
+// An Origin says where a message of a dead-letter topic died.
+type Origin struct {
+	Topic, Mailbox, Reason string
+	Offset                 uint64
+	Attempts               int
+	DeadAt                 time.Time
+}
+
+// mayOpenWindow reports whether a window that is missing appears when it is consumed.
+func (b *Broker) mayOpenWindow(topic string) bool {
+	group, ok := strings.CutPrefix(topic, DeadLetterPrefix)
+	return ok && CheckGroupName(group) == nil && (b.options.AutoCreate || len(b.catalog.groupsNamed(group)) > 0)
+}
+
+func (b *Broker) openWindow(ctx context.Context, name string) error {
+	c := b.catalog
+	return c.edit(ctx, func() (*change, error) {
+		if t, _ := c.topic(name); t != nil {
+			return nil, nil
+		}
+		r := topicRecord{name: name, createdAt: now(), TopicSettings: defaultTopic}
+		r.Type, r.Retention, r.Description = Normal, windowRetention, "The dead letters of "+name[len(DeadLetterPrefix):]
+		return c.addTopic(&r)
+	})
+}
+
+// lookUp replaces a stub with its letter. It returns nil if the letter is gone.
+func (b *Broker) lookUp(ctx context.Context, m *Message) (*Origin, error) {
+	var stub shard.Stub
+	if err := codec.Decode(m.Body, stub.Code); err != nil {
+		return nil, fmt.Errorf("the stub of dead letter %q: %w", m.ID, err)
+	}
+	g, before := b.catalog.groupByID(stub.Group), stub.Letter
+	if m.Body, before.At = nil, before.At-1; g == nil {
+		return nil, nil
+	}
+	page, err := shard.Do(ctx, b.shardOf(before.Mailbox), shard.Letters{
+		Group: stub.Group, Mailbox: before.Mailbox, Offset: &before.Offset, After: before, Limit: 1, MaxBytes: 1,
+	})
+	if g.deleted.Load() || err == nil && (len(page.Letters) == 0 || page.Letters[0].ID != stub.Letter) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	l := &page.Letters[0]
+	m.Content, err = l.Message.Content.Unpack()
+	return &Origin{g.topic.record.Load().name, l.ID.Mailbox, l.Reason, l.ID.Offset, l.Attempts, l.At.Std()}, err
+}
+
+// lookUpAll returns the deliveries of a window whose letters are still there, and acks the rest.
+func (b *Broker) lookUpAll(ctx context.Context, g *group, stubs []Delivery) (found []Delivery, err error) {
+	gone := Settle{Topic: g.topic.record.Load().name, Group: g.record.Load().name, Action: mailbox.Ack}
+	for _, d := range stubs {
+		if d.Origin, err = b.lookUp(ctx, &d.Message); err != nil {
+			return nil, err
+		}
+		if d.Origin != nil {
+			found = append(found, d)
+		} else {
+			gone.Receipts = append(gone.Receipts, d.Receipt)
+		}
+	}
+	if len(gone.Receipts) > 0 {
+		_, err = b.Settle(ctx, gone)
+	}
+	return found, err
+}
