@@ -168,14 +168,13 @@ func TestAQuotaCountsWhatAGroupHasBeenDealt(t *testing.T) {
 func TestDeletingAnUnorderedGroupLeavesNoRows(t *testing.T) {
 	run(t, func(r *rig) {
 		r.enqueueMany("m", 500)
-		r.restart()
 		before := r.storedRows()
+		r.open()
 		r.agents.setRule("canary", withFallback(percent(50), "hold", 0))
 		r.agents.worker("x", "*").receive(broker.Receive{Max: 1000})
 		r.restart()
 		r.ok(r.DeleteGroup(r.ctx, topic, "agents"))
 		r.sleep(time.Minute)
-		r.restart()
 		r.between("rows", r.storedRows(), 1, before+2)
 	})
 }

@@ -22,9 +22,8 @@ type dispatcher struct {
 	// room in the lease table.
 	due     []*line
 	starved map[*line]struct{}
-	// paused holds those that wait for a checkpoint, and spent those that have run
-	// empty this turn and still have an offer posted.
-	paused, spent []*line
+	// paused holds those that wait for a checkpoint.
+	paused []*line
 	running       bool
 	// ready counts the ready cursors of all groups.
 	ready int
@@ -69,13 +68,7 @@ func (e *loop) dispatch() {
 			}
 		}
 	}
-	for _, l := range d.spent {
-		if l.isEmpty() {
-			l.group.pool.Withdraw(l.offer)
-		}
-	}
-	clear(d.spent)
-	d.due, d.spent, d.running = append(d.due[:0], unfinished...), d.spent[:0], false
+	d.due, d.running = append(d.due[:0], unfinished...), false
 }
 
 // pump serves a line until it is empty, blocked or out of credit. It reports
@@ -86,7 +79,12 @@ func (e *loop) pump(l *line) bool {
 	var next pace
 	var waited bool
 	serve := func(b *box, _ int) (done bool) {
-		if next, done = e.serve(l, front, b); done {
+		if waited && l.list != nil && l.list.next() < front.at { // overtaken during its read
+			next, done = goOn, true
+		} else {
+			next, done = e.serve(l, front, b)
+		}
+		if done {
 			// With no taker the line rests until its offer is woken. Coming back now
 			// could find the mailbox evicted, and load it again without end.
 			if l.blocked = false; waited && next != rest {
@@ -117,13 +115,29 @@ func (e *loop) pump(l *line) bool {
 			return false
 		}
 	}
+	e.announce(l)
 	pool.Post(l.offer, l.since(front.at))
 	return true
+}
+
+// announce posts the offers of the lines that l may have moved work to. It comes
+// before l gives up its place, so that no poll ends, or takes lesser work, in between.
+func (e *loop) announce(l *line) {
+	g := l.group
+	if l.role == delivers && g.plan == nil && l.lane == nil {
+		return
+	}
+	for other := range g.lists() {
+		if other != l && other.scheduled && !other.isEmpty() {
+			g.pool.Post(other.offer, other.since(other.list.next()))
+		}
+	}
 }
 
 // pause ends a line's turn. Sorting and dealing pin memory with no consumer's room
 // to bound it, so like sends they wait while checkpoints are behind.
 func (e *loop) pause(l *line, front item) (unfinished bool) {
+	e.announce(l)
 	l.group.pool.Post(l.offer, l.since(front.at))
 	if l.blocked = e.isBehind(); l.blocked {
 		e.dispatcher.paused = append(e.dispatcher.paused, l)
@@ -151,11 +165,9 @@ func (e *loop) refill(l *line) {
 			l.blocked = false
 			e.schedule(l)
 		})
-	case l.role == delivers && g.plan == nil && l.lane == nil:
-		g.pool.Withdraw(l.offer)
 	default:
-		// What it had may have moved to a line that has yet to make its offer.
-		e.dispatcher.spent = append(e.dispatcher.spent, l)
+		e.announce(l)
+		g.pool.Withdraw(l.offer)
 		if l.role == sorts && l.lane != nil && l.lane.classes[l.class].digest == 0 {
 			e.resort(g)
 		}
