@@ -8,13 +8,10 @@ import (
 )
 
 // idle loads mailboxes that each have a message and a cursor, and takes memory,
-// CPU and restart time from that one data set. A suffix marks figures taken once.
+// CPU and restart time from that one data set. A suffix tells the sizes apart.
 func idle(size int, suffix string) trial {
 	return func(ctx context.Context, b *bench, s *server) error {
 		mailboxes, runs := b.scaled(size), b.runs
-		if suffix != "" {
-			runs = 1
-		}
 		loaded, err := sendAndConsume(ctx, s, mailboxes, func(sent int, _ time.Duration) bool { return sent >= mailboxes })
 		if err != nil {
 			return err
@@ -32,7 +29,7 @@ func idle(size int, suffix string) trial {
 		case *jetStream:
 			b.results.remark("idle-memory, idle-cpu, restart: NATS has one cursor for the whole stream, not one for each mailbox.")
 		}
-		if err := sleep(ctx, rest); err != nil {
+		if err := errors.Join(awaitCalm(ctx, s), sleep(ctx, rest)); err != nil {
 			return err
 		}
 		for range runs {
@@ -52,6 +49,21 @@ func idle(size int, suffix string) trial {
 		}
 		return checkStored(ctx, s, mailboxes, mailboxes+runs)
 	}
+}
+
+// awaitCalm waits for the work that a load leaves behind, such as compactions.
+func awaitCalm(ctx context.Context, s *server) error {
+	began := time.Now()
+	err := poll(ctx, 10*time.Minute, func() (bool, error) {
+		watch, err := startWatch(s.process)
+		if err := errors.Join(err, sleep(ctx, time.Second)); err != nil {
+			return false, err
+		}
+		cost, err := watch.stop(0)
+		return cost.server < cost.elapsed/4, err
+	})
+	note("  %s calmed down in %s", s.name, time.Since(began).Round(time.Second))
+	return err
 }
 
 func measureRest(ctx context.Context, b *bench, s *server, suffix string) error {

@@ -57,7 +57,7 @@ func run(ctx context.Context, args []string) error {
 	runs := flags.Int("runs", 0, "runs per figure (default 3, or 1 with --quick)")
 	scale := flags.Float64("scale", 1, "shrink every count and duration by this factor, to check that things work")
 	settle := flags.Duration("settle", 0, "rest between the load and the idle figures (default 20s)")
-	warmUp := flags.Duration("warm-up", 0, "RocketMQ's warm-up in stock-client (default 1m, or 10s with --quick)")
+	warmUp := flags.Duration("warm-up", 0, "RocketMQ's warm-up in stock-client (default 3m, or 10s with --quick)")
 	chart := flags.String("chart", ".cache/bench/results.svg", "where to write the chart, from the checkout's root")
 	flags.IntVar(&b.redis.batch, "redis-batch", 64, "streams per XREADGROUP")
 	flags.IntVar(&b.redis.connections, "redis-connections", 32, "connections that share Redis's sends")

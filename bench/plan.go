@@ -32,7 +32,7 @@ type plan struct {
 // newPlan takes zero for the usual runs and settle.
 func newPlan(quick bool, scale float64, runs int, settle time.Duration) plan {
 	p := plan{
-		runs: 3, sendFor: 10 * time.Second, largeSends: 2_000_000, natsLimit: 10 * time.Second, warmUp: 60 * time.Second,
+		runs: 3, sendFor: 10 * time.Second, largeSends: 2_000_000, natsLimit: 10 * time.Second, warmUp: 3 * time.Minute,
 		stockFor: 6 * time.Second, latencySends: 3000, supersedes: 500, settle: 20 * time.Second, idleFor: 4 * time.Second,
 	}
 	if quick {
@@ -82,9 +82,9 @@ func (p plan) families() []family {
 }
 
 func (p plan) describe() string {
-	text := fmt.Sprintf("Runs per figure: %d, of which the median is given; the 10,000,000 figures and the two memory peaks run once. "+
+	text := fmt.Sprintf("Runs per figure: %d, of which the median is given; the 10,000,000 mailboxes are loaded once, and the two memory peaks run once. "+
 		"Bodies have %d random bytes, and %s sends are in flight. Throughput runs send for %s or more, and publish-1m sends %s or more. "+
-		"stock-client has its own depth, and RocketMQ warms up for %s. A run takes %s latency samples and %s of each supersede. Idle figures follow %s of rest.",
+		"stock-client has its own depth, and RocketMQ warms up for %s. A run takes %s latency samples and %s of each supersede. Idle figures follow %s of rest after housekeeping has died down.",
 		p.runs, bodySize, commas(depth), p.sendFor, commas(p.largeSends), p.warmUp, commas(p.latencySends), commas(p.supersedes), p.settle)
 	if p.quick {
 		text += " This is the quick set-up: the mailbox counts are the full ones, but the runs are short, RocketMQ has only the quick JIT compiler, NATS has no idle figures, and Redis, which has nothing left to do, rests a tenth as long."

@@ -119,7 +119,7 @@ func (s *stockServer) drive(ctx context.Context, b *bench, name string) error {
 	note("  %s: subscribed in %s", name, time.Since(began).Round(time.Second))
 	warmUp := b.warmUp
 	if name == "cubby" {
-		warmUp /= 4 // only the client has code to compile
+		warmUp = min(warmUp/4, 15*time.Second) // only the client has code to compile
 	}
 	if err := sleep(ctx, warmUp); err != nil {
 		return err
