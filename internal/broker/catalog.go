@@ -221,8 +221,8 @@ func (c *catalog) install(ch *change) (forShards shard.Configure) {
 		g.record.Store(r)
 		if g.topic.kind().IsOrdered() {
 			g.pool.Configure(r.Wildcard, r.MaxInFlight)
-		} else { // no worker need be kept free, since there are no control messages
-			g.pool.Configure(r.Wildcard, MaxStreamCredit)
+		} else {
+			g.pool.Configure(r.Wildcard, unorderedInFlight)
 		}
 		forShards.Groups = []shard.GroupSpec{r.spec()}
 	}

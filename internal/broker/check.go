@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -37,6 +38,10 @@ func (b *Broker) AwaitCheck(ctx context.Context, topics []string) (HeldMessage, 
 	if err := checkCount(fault.InvalidArgument, "the number of topics", len(topics), 1, MaxCheckedTopics); err != nil {
 		return HeldMessage{}, err
 	}
+	return b.awaitCheck(ctx, topics, nil)
+}
+
+func (b *Broker) awaitCheck(ctx context.Context, topics []string, timeout <-chan time.Time) (HeldMessage, error) {
 	for {
 		var tick <-chan time.Time
 		_, grown := b.catalog.topic("")
@@ -53,12 +58,33 @@ func (b *Broker) AwaitCheck(ctx context.Context, topics []string) (HeldMessage, 
 		select {
 		case <-tick:
 		case <-grown:
+		case <-timeout:
+			return HeldMessage{}, nil
 		case <-b.serving.Done():
 			return HeldMessage{}, errDraining
 		case <-ctx.Done():
 			return HeldMessage{}, ctx.Err()
 		}
 	}
+}
+
+// NextCheck is AwaitCheck for one topic and a limited time. It looks at least once, and
+// returns nil if there is no check by then.
+func (b *Broker) NextCheck(ctx context.Context, topic string, wait time.Duration) (*HeldMessage, error) {
+	t, err := b.findTopic(topic)
+	if b.mayCreate(err) {
+		err = nil
+	} else if err == nil && t.kind() != Transaction {
+		err = fault.New(fault.WrongType, "topic %q is of type %s, so it has no transactions to check", topic, t.kind())
+	}
+	if err = cmp.Or(checkDuration(fault.InvalidArgument, "wait", wait, 0, MaxWait), err); err != nil {
+		return nil, err
+	}
+	held, err := b.awaitCheck(ctx, []string{topic}, time.After(wait))
+	if held.Handle == "" {
+		return nil, err
+	}
+	return &held, nil
 }
 
 func (b *Broker) takeCheck(ctx context.Context, t *topic) (held HeldMessage, ok bool) {

@@ -27,8 +27,11 @@ const (
 
 	maxTextBytes = 1024 // of a description or a reason
 	maxIDBytes   = 255  // of a message id, request id or consumer name
-	maxTopics    = 10_000
-	maxGroups    = 100_000
+	// unorderedInFlight is what a stock push consumer holds of an unordered topic. The
+	// clients pause for a second whenever their cache of 1,024 fills.
+	unorderedInFlight = 512
+	maxTopics         = 10_000
+	maxGroups         = 100_000
 
 	day      = 24 * time.Hour
 	maxDelay = 30 * day
