@@ -26,7 +26,14 @@ type handle struct {
 	shard.HoldID
 }
 
+// handleMark starts every handle's text with an H, so none can pass for a flag.
+const handleMark uint8 = 7 << 2
+
 func (h *handle) code(c *codec.Coder) {
+	mark := handleMark
+	if codec.Uint(c, &mark); mark != handleMark {
+		c.Fail()
+	}
 	codec.Uint(c, &h.topic)
 	codec.String(c, &h.queue)
 	codec.Fixed(c, &h.Until)

@@ -54,6 +54,14 @@ func CheckOutgoing(m Outgoing) error {
 	return cmp.Or(err, m.checkType(kind, supersede))
 }
 
+// CheckOutgoingFor refuses a message that a topic of type t would not take. A topic
+// that is missing has the type "", and gets the one that is returned.
+func CheckOutgoingFor(t TopicType, m Outgoing) (TopicType, error) {
+	supersede, err := m.vet("")
+	t = cmp.Or(t, m.kind())
+	return t, cmp.Or(err, t.check(), m.checkType(t, supersede))
+}
+
 // vet checks m and takes its orders out of its properties. It returns whom m
 // supersedes for, given what the request itself said: a group, "*", or "".
 func (m *Outgoing) vet(supersede string) (string, error) {

@@ -102,7 +102,7 @@ func (e *loop) pump(l *line) bool {
 			return false
 		}
 		front = d.items[0]
-		if next == yield || l.role != delivers && e.isBehind() {
+		if next == yield || l.role != delivers && l.class == mailbox.OrdinaryWork && e.isBehind() {
 			return e.pause(l, front)
 		}
 		l.blocked = true
