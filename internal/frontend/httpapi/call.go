@@ -31,10 +31,6 @@ type call struct {
 	bodyDone bool
 }
 
-func (c *call) topic() string   { return c.r.PathValue("topic") }
-func (c *call) mailbox() string { return c.r.PathValue("mailbox") }
-func (c *call) group() string   { return c.r.PathValue("group") }
-
 // An action is a handler together with what the OpenAPI document says of it.
 type action struct {
 	serve          func(*call) error

@@ -10,7 +10,8 @@ import (
 
 func (a *api) receive(c *call, req *wire.Receive) (reply wire.Received, err error) {
 	ask := broker.Receive{
-		Member:    broker.Member{Topic: c.topic(), Group: c.group(), Consumer: req.Consumer},
+		Member:    broker.Member{Topic: c.topic(), Group: c.group(), Consumer: req.Consumer, Lane: req.Lane},
+		Wants:     broker.Wants{Filter: broker.Filter(req.Filter)},
 		Mailboxes: req.Mailboxes,
 		Max:       1,
 		Wait:      time.Duration(req.Wait),
@@ -30,17 +31,34 @@ func (a *api) receive(c *call, req *wire.Receive) (reply wire.Received, err erro
 			return reply, err
 		}
 	}
+	if req.Rule != nil {
+		if err := checkRuleName(req.Rule, req.Lane); err != nil {
+			return reply, err
+		}
+		ask.Rule = new(rulePatchOf(*req.Rule))
+	}
 	received, err := a.broker.Receive(c.ctx, ask)
-	return wire.Received{Messages: convertAll(received.Deliveries, deliveryReply), Evicted: received.Evicted}, err
+	reply = wire.Received{Messages: convertAll(received.Deliveries, deliveryReply), Evicted: received.Evicted}
+	if received.Overruled != nil {
+		reply.Overruled = new(ruleReply(*received.Overruled))
+	}
+	return reply, err
 }
 
 func deliveryReply(delivery broker.Delivery) wire.Delivery {
-	return wire.Delivery{
+	reply := wire.Delivery{
 		Message:    messageReply(delivery.Message),
 		Attempt:    delivery.Attempt,
 		Receipt:    delivery.Receipt,
 		LeaseUntil: delivery.LeaseUntil.UTC(),
 	}
+	if from := delivery.Origin; from != nil {
+		reply.Origin = &wire.Origin{
+			Topic: from.Topic, Mailbox: from.Mailbox, Offset: from.Offset,
+			Reason: from.Reason, Attempts: from.Attempts, DeadAt: from.DeadAt.UTC(),
+		}
+	}
+	return reply
 }
 
 // leaseOf refuses an explicit 0s, which the broker would take for "the group's".

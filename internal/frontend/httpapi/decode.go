@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -29,7 +30,9 @@ var decoding = json.JoinOptions(
 	json.WithUnmarshalers(json.JoinUnmarshalers(
 		boundedList[wire.BatchMessage](broker.MaxBatch),
 		boundedList[string](2*broker.MaxSubscriptions), // leaves the exact limits to the broker
+		boundedList[wire.RulePatch](broker.MaxBatch),
 		json.UnmarshalFromFunc(decodeProperties),
+		json.UnmarshalFromFunc(decodeRules),
 	)),
 )
 
@@ -105,6 +108,12 @@ func decodeProperties(dec *jsontext.Decoder, properties *map[string]string) erro
 	return err
 }
 
+// decodeRules stands in for the setting's own decoder, which would let unknown fields pass.
+func decodeRules(dec *jsontext.Decoder, rules *wire.Setting[[]wire.RulePatch]) error {
+	rules.Given = true
+	return json.UnmarshalDecode(dec, &rules.Value)
+}
+
 // decodeItem refuses the null that would otherwise turn into an empty value.
 func decodeItem[T any](dec *jsontext.Decoder, item *T) error {
 	isNull := dec.PeekKind() == 'n'
@@ -168,7 +177,7 @@ func explain(err error, data []byte) error {
 	wanted := meaning.GoType
 	if inner, ok := errors.AsType[*stdjson.UnmarshalTypeError](err); ok {
 		wanted = inner.Type // inside a wire.Setting
-	} else if _, isBase64 := errors.AsType[base64.CorruptInputError](err); meaning.Err != nil && !isBase64 && !isInteger(wanted) {
+	} else if _, isBase64 := errors.AsType[base64.CorruptInputError](err); meaning.Err != nil && !isBase64 && !isInteger(wanted) && wanted != reflect.TypeFor[time.Time]() {
 		return fault.New(fault.InvalidArgument, "%s: %v", field, meaning.Err)
 	}
 	return fault.New(fault.InvalidArgument, "%s must be %s", field, shapeOf(wanted))
@@ -221,12 +230,19 @@ func shapeOf(t reflect.Type) string {
 		return shapeOf(t.Elem())
 	case t == reflect.TypeFor[wire.Duration]():
 		return `a duration in quotes, such as "30s"`
+	case t == reflect.TypeFor[time.Time]():
+		return `an RFC 3339 time with its zone, such as "2026-01-02T15:04:05Z"`
+	case t == reflect.TypeFor[wire.Filter]():
+		// A bare string could be either, and a wrong guess would settle messages unread.
+		return `an object that names its language: {"tags":"paid || shipped"} or {"sql":"amount > 100"}`
 	case t == reflect.TypeFor[[]byte]():
 		return "a string in standard base64, with padding"
 	case t.Kind() == reflect.Uint64:
 		return "a whole number from 0 up, with no quotes or decimal point"
 	case isInteger(t):
 		return "a whole number, with no quotes or decimal point"
+	case t.Kind() == reflect.Float64:
+		return "a number, with no quotes or unit"
 	case t.Kind() == reflect.Bool:
 		return "true or false, without quotes"
 	case t.Kind() == reflect.String:

@@ -23,7 +23,7 @@ type figures struct {
 // Describe declares nothing, which makes this an unchecked collector.
 func (figures) Describe(chan<- *prometheus.Desc) {}
 
-// Collect sends the figures of every topic and group.
+// Collect sends the figures of every topic, group and lane.
 func (f figures) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
 	defer cancel()
@@ -39,6 +39,9 @@ func (f figures) Collect(out chan<- prometheus.Metric) {
 		collectTopic(series{out, prometheus.Labels{"topic": topic.Name}}, topic.Stats)
 		for group, stats := range topic.Groups {
 			collectGroup(series{out, prometheus.Labels{"topic": topic.Name, "group": group}}, stats)
+			for _, lane := range topic.Lanes[group] {
+				collectLane(series{out, prometheus.Labels{"topic": topic.Name, "group": group, "lane": lane.Name}}, lane)
+			}
 		}
 	}
 }
@@ -47,6 +50,7 @@ func collectTopic(s series, stats broker.TopicStats) {
 	s.gauge("cubby_topic_mailboxes", "Mailboxes that exist.", float64(stats.Mailboxes))
 	s.gauge("cubby_topic_messages", "Messages stored.", float64(stats.Messages))
 	s.gauge("cubby_topic_bytes", "Bytes stored.", float64(stats.Bytes))
+	s.gauge("cubby_topic_held", "Messages that are delayed or in an open transaction.", float64(stats.Held))
 	s.counter("cubby_topic_sent_total", "Messages accepted.", stats.Sent)
 	s.counter("cubby_topic_sent_bytes_total", "Bytes accepted.", stats.SentBytes)
 	s.counter("cubby_topic_supersedes_total", "Supersedes accepted.", stats.Supersedes)
@@ -54,6 +58,9 @@ func collectTopic(s series, stats broker.TopicStats) {
 	s.counter("cubby_topic_lost_to_expiry_total", "Unsettled messages removed by expiry.", stats.LostToExpiry)
 	s.counter("cubby_topic_lost_to_retention_total", "Unsettled messages removed by retention.", stats.LostToRetention)
 	s.counter("cubby_topic_lost_to_deletion_total", "Unsettled messages removed by deleting their mailbox.", stats.LostToDeletion)
+	s.counter("cubby_topic_recalled_total", "Delayed messages recalled.", stats.Recalled)
+	s.counter("cubby_topic_rolled_back_total", "Transactions rolled back.", stats.RolledBack)
+	s.counter("cubby_topic_abandoned_transactions_total", "Transactions given up for staying open.", stats.AbandonedTransactions)
 }
 
 func collectGroup(s series, stats broker.GroupStats) {
@@ -69,7 +76,26 @@ func collectGroup(s series, stats broker.GroupStats) {
 	s.counter("cubby_group_lapsed_total", "Leases that ran out.", stats.Lapsed)
 	s.counter("cubby_group_superseded_total", "Messages skipped by a supersede.", stats.Superseded)
 	s.counter("cubby_group_skipped_total", "Messages skipped by an operator or a start option.", stats.Skipped)
+	s.counter("cubby_group_filtered_total", "Messages rejected by a filter.", stats.Filtered)
 	s.counter("cubby_group_dead_lettered_total", "Messages dead-lettered.", stats.DeadLettered)
+}
+
+func collectLane(s series, lane broker.Lane) {
+	var vacant float64
+	if lane.Vacant {
+		vacant = 1
+	}
+	s.gauge("cubby_lane_consumers", "Named consumers present.", float64(lane.Consumers))
+	s.gauge("cubby_lane_vacant", "1 while the lane's fallback is in force.", vacant)
+	s.gauge("cubby_lane_waiting", "Ready mailboxes, or on an unordered topic messages, known to be for the lane.", float64(lane.Waiting))
+	s.gauge("cubby_lane_unsorted", "The group's ready work whose lane is not known yet; the same for each of its lanes.", float64(lane.Unsorted))
+	s.gauge("cubby_lane_in_flight", "Messages leased.", float64(lane.InFlight))
+	s.counter("cubby_lane_delivered_total", "Deliveries made.", lane.Delivered)
+	s.counter("cubby_lane_acked_total", "Deliveries acked.", lane.Acked)
+	s.counter("cubby_lane_nacked_total", "Deliveries nacked.", lane.Nacked)
+	s.counter("cubby_lane_lapsed_total", "Leases that ran out.", lane.Lapsed)
+	s.counter("cubby_lane_filtered_total", "Messages rejected by the lane's filter.", lane.Filtered)
+	s.counter("cubby_lane_dead_lettered_total", "Messages dead-lettered.", lane.DeadLettered)
 }
 
 // series sends metrics that share their labels.

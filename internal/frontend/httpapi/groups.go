@@ -36,6 +36,7 @@ func (a *api) putGroup(c *call, req *wire.GroupPatch) (wire.Group, error) {
 		MaxInFlight: req.MaxInFlight.Field(),
 		MaxAttempts: req.MaxAttempts.Field(),
 		Backoff:     convertSetting(req.Backoff, func(delays []wire.Duration) []time.Duration { return convertAll(delays, toDuration) }),
+		Lanes:       convertSetting(req.Lanes, func(rules []wire.RulePatch) []broker.RulePatch { return convertAll(rules, rulePatchOf) }),
 	})
 	if err != nil {
 		return wire.Group{}, err
@@ -71,6 +72,7 @@ func (a *api) groupReply(c *call, group broker.Group) (wire.Group, error) {
 		MaxInFlight: group.MaxInFlight,
 		MaxAttempts: group.MaxAttempts,
 		Backoff:     convertAll(group.Backoff, func(delay time.Duration) wire.Duration { return wire.Duration(delay) }),
+		Lanes:       convertAll(group.Lanes, ruleReply),
 
 		Backlog:        stats.Backlog,
 		ReadyMailboxes: stats.ReadyMailboxes,
@@ -84,6 +86,7 @@ func (a *api) groupReply(c *call, group broker.Group) (wire.Group, error) {
 		Lapsed:         stats.Lapsed,
 		Superseded:     stats.Superseded,
 		Skipped:        stats.Skipped,
+		Filtered:       stats.Filtered,
 		DeadLettered:   stats.DeadLettered,
 	}, unlessGone(err)
 }
@@ -100,6 +103,7 @@ func (a *api) listConsumers(c *call) (wire.ConsumerList, error) {
 func consumerReply(consumer broker.Consumer) wire.Consumer {
 	return wire.Consumer{
 		Name:          consumer.Name,
+		Lane:          consumer.Lane,
 		Push:          consumer.Push,
 		Wildcard:      consumer.Wildcard,
 		Subscriptions: consumer.Subscriptions,
@@ -109,5 +113,5 @@ func consumerReply(consumer broker.Consumer) wire.Consumer {
 }
 
 func (a *api) deleteConsumer(c *call) (noContent, error) {
-	return noContent{}, a.broker.Leave(c.ctx, c.topic(), c.group(), c.r.PathValue("name"))
+	return noContent{}, a.broker.Leave(c.ctx, c.topic(), c.group(), c.pathValue("name"))
 }

@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"log/slog"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -114,7 +113,8 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	err := a.guard.admit(w.Header(), r)
 	if err == nil {
-		err = checkPath(r)
+		r = keepEscapes(r)
+		err = checkPath(r.URL.Path)
 	}
 	switch {
 	case err != nil:
@@ -140,19 +140,8 @@ func (a *api) serve(w http.ResponseWriter, r *http.Request, route string, run fu
 	a.metrics.countRequest(route, c.status)
 }
 
-// checkPath refuses what the router would redirect. A client that followed
-// DELETE /v1/topics/T/mailboxes/.. to its tidy form would delete the topic.
-func checkPath(r *http.Request) error {
-	asked := r.URL.EscapedPath()
-	tidy := path.Clean(asked)
-	if strings.HasPrefix(asked, "/") && (asked == tidy || (tidy != "/" && asked == tidy+"/")) {
-		return nil
-	}
-	return fault.New(wire.InvalidPath, "the path %.200q has a name that is empty or only dots", asked)
-}
-
 func noRoute(c *call) error {
-	return fault.New(wire.RouteNotFound, "there is no route %.200q; /openapi.json lists them", c.r.URL.EscapedPath())
+	return fault.New(wire.RouteNotFound, "there is no route %.200q; /openapi.json lists them", c.r.URL.Path)
 }
 
 func wrongMethod(allowed []string) func(*call) error {

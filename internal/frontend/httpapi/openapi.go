@@ -42,9 +42,10 @@ func describe(version string, routes []route) ([]byte, error) {
 }
 
 var pathParams = []param{
-	newParam[string]("topic", "A topic: 3 to 127 letters, digits, - and _."),
-	newParam[string]("mailbox", "A mailbox: 1 to 128 letters, digits and _ - . : @ = ~, but not dots alone."),
+	newParam[string]("topic", "A topic: 3 to 127 letters, digits, - and _. %DLQ% and a group's name is the topic of its dead letters."),
+	newParam[string]("mailbox", "A mailbox: 1 to 128 letters, digits and _ - . : @ = ~, but not dots alone. On a FIFO topic, any text."),
 	newParam[string]("group", "A group of the topic."),
+	newParam[string]("lane", "A lane of the group: 1 to 64 letters, digits, - and _."),
 	newParam[string]("name", "A consumer of the group."),
 	newParam[uint64]("offset", "A message's place in the mailbox."),
 }
@@ -58,9 +59,11 @@ func newSchemas() schemas {
 	alias[wire.Setting[bool], orNull[bool]](s)
 	alias[wire.Setting[int], orNull[int]](s)
 	alias[wire.Setting[int64], orNull[int64]](s)
+	alias[wire.Setting[float64], orNull[float64]](s)
 	alias[wire.Setting[string], orNull[string]](s)
 	alias[wire.Setting[wire.Duration], orNull[wire.Duration]](s)
 	alias[wire.Setting[[]wire.Duration], orNull[[]wire.Duration]](s)
+	alias[wire.Setting[[]wire.RulePatch], orNull[[]wire.RulePatch]](s)
 	return s
 }
 

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"regexp"
 	"slices"
@@ -58,7 +59,9 @@ func (s *schema) check(value any) error {
 	case bool:
 		kind = "boolean"
 	case float64:
-		kind = "integer"
+		if kind = "number"; s.Type != kind && value == math.Trunc(value) {
+			kind = "integer"
+		}
 	case string:
 		kind = "string"
 		if s.Pattern != "" && !regexp.MustCompile(s.Pattern).MatchString(value) {

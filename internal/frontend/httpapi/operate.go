@@ -36,6 +36,7 @@ func cursorReply(name string, cursor broker.Cursor) wire.Cursor {
 		Backlog:    cursor.Backlog,
 		InFlight:   cursor.InFlight,
 		Holder:     cursor.Holder,
+		Lane:       cursor.Lane,
 		Attempt:    cursor.Attempt,
 		LeaseUntil: cursor.LeaseUntil.UTC(),
 		NextRetry:  cursor.RetryAt.UTC(),

@@ -81,12 +81,13 @@ func (c *call) problem(err error) *wire.Problem {
 func newProblem(refusal *fault.Error) *wire.Problem {
 	status := statusOf(refusal.Code)
 	return &wire.Problem{
-		Type:   "about:blank",
-		Title:  http.StatusText(status),
-		Status: status,
-		Code:   refusal.Code,
-		Detail: shorten(refusal.Message),
-		Groups: refusal.Groups,
+		Type:     "about:blank",
+		Title:    http.StatusText(status),
+		Status:   status,
+		Code:     refusal.Code,
+		Detail:   shorten(refusal.Message),
+		Groups:   refusal.Groups,
+		Position: refusal.Position,
 	}
 }
 

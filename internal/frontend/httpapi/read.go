@@ -6,6 +6,7 @@ import (
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
+	"github.com/cubbymq/cubby/internal/mailbox"
 )
 
 func (a *api) listMessages(c *call) (reply wire.MessageList, err error) {
@@ -26,7 +27,7 @@ func (a *api) listMessages(c *call) (reply wire.MessageList, err error) {
 }
 
 func (a *api) getMessage(c *call) (wire.Message, error) {
-	text := c.r.PathValue("offset")
+	text := c.pathValue("offset")
 	offset, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {
 		return wire.Message{}, fault.New(fault.InvalidArgument, "%.40q is not an offset; give a whole number from 0 up", text)
@@ -37,23 +38,31 @@ func (a *api) getMessage(c *call) (wire.Message, error) {
 
 func messageReply(message broker.Message) wire.Message {
 	reply := wire.Message{
-		ID:      message.ID,
-		Mailbox: message.Mailbox,
-		Offset:  message.Offset,
-		Payload: wire.NewPayload(message.Body),
-		Tag:     message.Tag,
-		Keys:    message.Keys,
-		SentAt:  message.SentAt.UTC(),
-		Control: message.Control,
+		ID:         message.ID,
+		Mailbox:    message.Mailbox,
+		Offset:     message.Offset,
+		Payload:    wire.NewPayload(message.Body),
+		Properties: propertyMap(message.Properties),
+		Tag:        message.Tag,
+		Keys:       message.Keys,
+		SentAt:     message.SentAt.UTC(),
+		DeliverAt:  message.DeliverAt.Std(),
+		Priority:   message.Priority,
+		Control:    message.Control,
 	}
 	if message.Control != "" {
 		reply.Boundary = new(message.Boundary)
 	}
-	if len(message.Properties) > 0 {
-		reply.Properties = make(map[string]string, len(message.Properties))
-		for _, property := range message.Properties {
-			reply.Properties[property.Key] = property.Value
-		}
-	}
 	return reply
+}
+
+func propertyMap(list []mailbox.Property) map[string]string {
+	if len(list) == 0 {
+		return nil
+	}
+	properties := make(map[string]string, len(list))
+	for _, property := range list {
+		properties[property.Key] = property.Value
+	}
+	return properties
 }

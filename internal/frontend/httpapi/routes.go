@@ -12,6 +12,7 @@ const (
 	topicPath   = "/v1/topics/{topic}"
 	mailboxPath = topicPath + "/mailboxes/{mailbox}"
 	groupPath   = topicPath + "/groups/{group}"
+	lanePath    = groupPath + "/lanes/{lane}"
 )
 
 // A route is one method on one path.
@@ -40,11 +41,13 @@ func (r route) run(c *call) error {
 func (a *api) routes() []route {
 	return slices.Concat(
 		tagged("Sending", a.sendRoutes()),
+		tagged("Holding", a.holdRoutes()),
 		tagged("Consuming", a.consumeRoutes()),
 		tagged("Reading", a.readRoutes()),
 		tagged("Topics", a.topicRoutes()),
 		tagged("Mailboxes", a.mailboxRoutes()),
 		tagged("Groups", a.groupRoutes()),
+		tagged("Lanes", a.laneRoutes()),
 		tagged("Operating", a.operateRoutes()),
 		tagged("Server", a.serverRoutes()),
 	)
@@ -64,13 +67,40 @@ func (a *api) sendRoutes() []route {
 		doc:     "Creates the topic and the mailbox on first use. The reply means that the message would survive a power cut.",
 	}, {
 		method: http.MethodPost, path: topicPath + "/messages", id: "sendBatch", action: accept(sendBody, a.sendBatch),
-		summary: "Send many messages",
-		doc:     "Each message has a result of its own. Once one is refused, so are the later ones for its mailbox.",
+		summary: "Send one message or many, to a topic of any type",
+		doc: "Each message of a list has a result of its own. Once one is refused, so are the later ones for its mailbox. " +
+			"A message given without a list is answered as by send.",
 	}, {
 		method: http.MethodPost, path: mailboxPath + "/supersede", id: "supersede", action: accept(optionalBody, a.supersede),
 		summary: "Skip the queue and deliver a control message",
 		doc: "Skips every earlier message that is not in flight. The control message is delivered next, " +
 			"to the consumer that holds the mailbox; later messages wait until both have settled.",
+	}}
+}
+
+func (a *api) holdRoutes() []route {
+	return []route{{
+		method: http.MethodGet, path: topicPath + "/held", id: "listHeld", action: answer(a.listHeld),
+		query:   paged(),
+		summary: "List held messages",
+		doc:     "Those that are not due yet, or whose transaction is open.",
+	}, {
+		method: http.MethodPost, path: topicPath + "/recall", id: "recall", action: accept(requiredBody, a.recall),
+		summary: "Drop a delayed message",
+		doc:     "Answers too_late if it has fallen due. It may be repeated for 24 hours.",
+	}, {
+		method: http.MethodPost, path: topicPath + "/commit", id: "commit", action: accept(requiredBody, a.commit),
+		summary: "Let a transaction's message be delivered",
+		doc:     "Answers too_late if it was rolled back. It may be repeated for 24 hours.",
+	}, {
+		method: http.MethodPost, path: topicPath + "/rollback", id: "rollback", action: accept(requiredBody, a.rollback),
+		summary: "Drop a transaction's message",
+		doc:     "Answers too_late if it was committed. It may be repeated for 24 hours.",
+	}, {
+		method: http.MethodPost, path: topicPath + "/checks", id: "awaitCheck", action: accept(optionalBody, a.awaitCheck),
+		summary: "Wait to be asked about an open transaction",
+		doc: "A transaction is handed to one caller when it is 6 s old, and then every 30 to 60 s " +
+			"until it is committed or rolled back.",
 	}}
 }
 
@@ -195,6 +225,26 @@ func (a *api) groupRoutes() []route {
 	}}
 }
 
+func (a *api) laneRoutes() []route {
+	return []route{{
+		method: http.MethodGet, path: groupPath + "/lanes", id: "listLanes", action: answer(a.listLanes),
+		summary: "List lanes",
+		doc:     "Those that have a rule, a consumer or work, with their figures.",
+	}, {
+		method: http.MethodPut, path: lanePath, id: "putLane", action: accept(requiredBody, a.putLane),
+		summary: "Create or change a lane's rule",
+		doc:     "A new rule goes after the others. A field left out keeps its value, and null resets it. Changes affect the backlog.",
+	}, {
+		method: http.MethodGet, path: lanePath, id: "getLane", action: answer(a.getLane),
+		summary: "Show a lane",
+		doc:     "Its rule, its filter and its figures.",
+	}, {
+		method: http.MethodDelete, path: lanePath, id: "deleteLane", action: answer(a.deleteLane),
+		summary: "Delete a lane's rule",
+		doc:     "What waited for the lane is sorted afresh. Its consumers stay, and keep what they hold.",
+	}}
+}
+
 func (a *api) operateRoutes() []route {
 	return []route{{
 		method: http.MethodGet, path: groupPath + "/mailboxes", id: "listGroupMailboxes", action: answer(a.listCursors),
@@ -244,7 +294,7 @@ func (a *api) serverRoutes() []route {
 	}, {
 		method: http.MethodGet, path: "/metrics", id: "getMetrics", action: raw("text/plain", a.metrics.serve),
 		summary: "Get Prometheus metrics",
-		doc:     "Per topic and group, never per mailbox.",
+		doc:     "Per topic, group and lane, never per mailbox.",
 	}, {
 		method: http.MethodGet, path: "/openapi.json", id: "getOpenAPI", action: raw(jsonType, a.serveOpenAPI),
 		summary: "Get this document",

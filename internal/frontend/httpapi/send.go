@@ -1,8 +1,10 @@
 package httpapi
 
 import (
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
@@ -11,7 +13,11 @@ import (
 )
 
 func (a *api) send(c *call, req *wire.Send) (*wire.Sent, error) {
-	message, err := outgoing(c.mailbox(), req)
+	return a.sendOne(c, c.mailbox(), req)
+}
+
+func (a *api) sendOne(c *call, name string, req *wire.Send) (*wire.Sent, error) {
+	message, err := outgoing(name, req)
 	if err != nil {
 		return nil, err
 	}
@@ -23,8 +29,14 @@ func (a *api) send(c *call, req *wire.Send) (*wire.Sent, error) {
 }
 
 func (a *api) sendBatch(c *call, req *wire.SendBatch) (reply wire.BatchResults, err error) {
-	if req.Messages == nil {
-		return reply, missing("messages", "a list of messages")
+	switch isList, isOne := req.Messages != nil, !reflect.ValueOf(req.BatchMessage).IsZero(); {
+	case isList && isOne:
+		return reply, fault.New(fault.InvalidArgument, `give "messages" or the fields of one message, not both`)
+	case isOne:
+		reply.Sent, err = a.sendOne(c, req.Mailbox, &req.Send)
+		return reply, err
+	case !isList:
+		return reply, missing("messages", `a list of messages, or the fields of one, such as "body"`)
 	}
 	messages := make([]broker.Outgoing, len(req.Messages))
 	for i := range req.Messages {
@@ -68,7 +80,10 @@ func outgoing(name string, req *wire.Send) (broker.Outgoing, error) {
 	if req.Body != nil && req.BodyBase64 != nil {
 		return broker.Outgoing{}, fault.New(fault.InvalidArgument, `give "body" or "body_base64", not both`)
 	}
-	return broker.Outgoing{
+	if req.DeliverAt != nil && req.Delay != nil {
+		return broker.Outgoing{}, fault.New(fault.InvalidDelay, `give "deliver_at" or "delay", not both`)
+	}
+	message := broker.Outgoing{
 		Mailbox:   name,
 		RequestID: req.RequestID,
 		Content: mailbox.Content{
@@ -78,7 +93,21 @@ func outgoing(name string, req *wire.Send) (broker.Outgoing, error) {
 			Properties: propertyList(req.Properties),
 			Body:       req.Bytes(),
 		},
-	}, nil
+	}
+	// A field tells the type by being there, even as a priority of 0 or a delay of 0s.
+	if req.Priority != nil {
+		message.Type, message.Priority = broker.Priority, *req.Priority
+	}
+	if req.Delay != nil {
+		message.Type, message.Delay = broker.Delay, time.Duration(*req.Delay)
+	}
+	if req.DeliverAt != nil {
+		message.Type, message.DeliverAt = broker.Delay, mailbox.TimeOf(*req.DeliverAt)
+	}
+	if req.Transaction {
+		message.Type = broker.Transaction
+	}
+	return message, nil
 }
 
 // propertyList sorts by key: a JSON object has no order, so a retry that spells
@@ -96,7 +125,11 @@ func propertyList(properties map[string]string) []mailbox.Property {
 }
 
 func sentReply(sent broker.Sent) *wire.Sent {
-	return &wire.Sent{ID: sent.ID, Offset: sent.Offset, Duplicate: sent.Duplicate, Cut: (*wire.Cut)(sent.Supersede)}
+	reply := &wire.Sent{ID: sent.ID, Handle: sent.Handle, Duplicate: sent.Duplicate, Cut: (*wire.Cut)(sent.Supersede)}
+	if sent.Handle == "" {
+		reply.Place = &wire.Place{Mailbox: sent.Mailbox, Offset: sent.Offset}
+	}
+	return reply
 }
 
 // missing refuses a request that lacks a field with no default.

@@ -35,31 +35,45 @@ type Send struct {
 	Tag        string            `json:"tag,omitempty" doc:"A label."`
 	Keys       []string          `json:"keys,omitempty" doc:"The sender's own keys."`
 	RequestID  string            `json:"request_id,omitempty" doc:"Makes a retry safe: for 24 hours, a repeat gets the first result."`
+
+	DeliverAt   *time.Time `json:"deliver_at,omitzero" doc:"For a delay topic: when to deliver it, up to 30 days ahead. Never together with delay."`
+	Delay       *Duration  `json:"delay,omitzero" doc:"For a delay topic: how long to hold it, 0s to 30d."`
+	Priority    *int       `json:"priority,omitzero" doc:"For a priority topic: 0 (the default) to 9, which goes first."`
+	Transaction bool       `json:"transaction,omitzero" doc:"For a transaction topic: hold it until it is committed."`
 }
 
-// Sent is the reply to [Send].
+// Sent is the reply to [Send]. It has either a Place or a Handle.
 type Sent struct {
-	ID        string `json:"id" doc:"The message's id."`
-	Offset    uint64 `json:"offset" doc:"Its place in the mailbox."`
+	ID string `json:"id" doc:"The message's id."`
+	*Place
+	Handle    string `json:"handle,omitempty" doc:"Present if the message is held: names it to recall, commit and rollback."`
 	Duplicate bool   `json:"duplicate" doc:"Whether this repeats an earlier send, and so stored nothing."`
 	// Cut is set if the property cubby_supersede made the send a supersede.
 	*Cut
 }
 
-// SendBatch is the request of POST T/messages.
-type SendBatch struct {
-	Messages []BatchMessage `json:"messages" doc:"Up to 1,000 messages."`
+// A Place is where a message was stored.
+type Place struct {
+	Mailbox string `json:"mailbox,omitempty" doc:"On an unordered topic: the queue that it was put in. Absent if it is held."`
+	Offset  uint64 `json:"offset" doc:"Its place in the mailbox. Absent if it is held."`
 }
 
-// A BatchMessage is a [Send] that names its mailbox.
+// SendBatch is the request of POST T/messages: a list of messages, or the fields of one.
+type SendBatch struct {
+	Messages []BatchMessage `json:"messages,omitzero" doc:"Up to 1,000 messages. Without it, the other fields are one message."`
+	BatchMessage
+}
+
+// A BatchMessage is a [Send] that names its mailbox, if its topic is ordered.
 type BatchMessage struct {
-	Mailbox string `json:"mailbox" doc:"The mailbox to send to."`
+	Mailbox string `json:"mailbox,omitempty" doc:"The mailbox to send to. Only lite and FIFO topics take one."`
 	Send
 }
 
-// BatchResults is the reply to [SendBatch].
+// BatchResults is the reply to [SendBatch]. It has Results for a list, and otherwise Sent.
 type BatchResults struct {
-	Results []BatchResult `json:"results" doc:"One result per message, in order."`
+	Results []BatchResult `json:"results,omitzero" doc:"For a list: one result per message, in order. The other fields are then absent."`
+	*Sent
 }
 
 // A BatchResult has either Sent or Error.
@@ -99,6 +113,8 @@ type Message struct {
 	Tag        string            `json:"tag" doc:"The sender's label, or empty."`
 	Keys       []string          `json:"keys" doc:"The sender's keys."`
 	SentAt     time.Time         `json:"sent_at" doc:"When the broker accepted it."`
+	DeliverAt  time.Time         `json:"deliver_at,omitzero" doc:"On a delay topic: when it was due."`
+	Priority   int               `json:"priority,omitzero" doc:"On a priority topic, unless it is 0."`
 	Control    string            `json:"control,omitempty" enum:"supersede" doc:"Present on a control message."`
 	Boundary   *uint64           `json:"boundary,omitzero" doc:"Present on a supersede. Drop any delivery of this mailbox with a lower offset."`
 }

@@ -4,13 +4,14 @@ import "time"
 
 // A Cursor is where one group stands in one mailbox.
 type Cursor struct {
-	Name       string    `json:"name" doc:"The mailbox, in a group's list; the group, in a mailbox's details."`
+	Name       string    `json:"name" doc:"The mailbox, or on an unordered topic a message's ticket, in a group's list; the group, in a mailbox's details."`
 	State      string    `json:"state" enum:"idle,ready,in_flight,retrying" doc:"What the mailbox is waiting for."`
 	Since      time.Time `json:"since,omitzero" doc:"When it entered that state. Absent if idle."`
 	Head       uint64    `json:"head" doc:"The first unsettled offset, or the mailbox's end."`
 	Backlog    int64     `json:"backlog" doc:"Unsettled messages, those in flight included."`
 	InFlight   int       `json:"in_flight" doc:"Messages leased now."`
 	Holder     string    `json:"holder" doc:"The consumer that holds them; empty if there is none or it has no name."`
+	Lane       string    `json:"lane" doc:"The holder's lane, or the one that it waits for; empty if that is not known."`
 	Attempt    int       `json:"attempt" doc:"Of the head; 0 if it was never delivered."`
 	LeaseUntil time.Time `json:"lease_until,omitzero" doc:"Present while in flight."`
 	NextRetry  time.Time `json:"next_retry,omitzero" doc:"Present while retrying."`
@@ -25,7 +26,7 @@ type CursorList struct {
 
 // Release is the request of POST G/release.
 type Release struct {
-	Mailbox string `json:"mailbox" doc:"The stuck mailbox."`
+	Mailbox string `json:"mailbox" doc:"The stuck mailbox, or on an unordered topic a ticket."`
 	Action  string `json:"action" enum:"retry,skip,dead_letter" doc:"What to do with its first unsettled message."`
 }
 

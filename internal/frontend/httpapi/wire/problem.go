@@ -20,12 +20,13 @@ const (
 
 // A Problem is the body of every refusal (RFC 9457).
 type Problem struct {
-	Type   string     `json:"type" doc:"Always about:blank; code tells problems apart."`
-	Title  string     `json:"title" doc:"The name of the HTTP status."`
-	Status int        `json:"status" doc:"The HTTP status."`
-	Code   fault.Code `json:"code" doc:"The cause, for programs. A code never changes."`
-	Detail string     `json:"detail" doc:"The cause and the remedy, for people."`
-	Groups []string   `json:"groups,omitempty" doc:"With topic_has_groups, the groups in the way."`
+	Type     string     `json:"type" doc:"Always about:blank; code tells problems apart."`
+	Title    string     `json:"title" doc:"The name of the HTTP status."`
+	Status   int        `json:"status" doc:"The HTTP status."`
+	Code     fault.Code `json:"code" doc:"The cause, for programs. A code never changes."`
+	Detail   string     `json:"detail" doc:"The cause and the remedy, for people."`
+	Groups   []string   `json:"groups,omitempty" doc:"With topic_has_groups, the groups in the way."`
+	Position int        `json:"position,omitzero" doc:"With invalid_filter, where the filter or match goes wrong, in characters from 1."`
 }
 
 func (p *Problem) Error() string { return p.Detail }

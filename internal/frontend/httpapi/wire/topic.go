@@ -25,7 +25,7 @@ type Policy struct {
 
 // TopicPatch is the request of PUT T.
 type TopicPatch struct {
-	Type        Setting[string] `json:"type,omitzero" doc:"The kind of topic. The default is lite."`
+	Type        Setting[string] `json:"type,omitzero" doc:"lite (the default), normal, fifo, delay, priority or transaction. It cannot change."`
 	Description Setting[string] `json:"description,omitzero" doc:"Free text."`
 	PolicyPatch
 	MaxMailboxes Setting[int64] `json:"max_mailboxes,omitzero" doc:"The most mailboxes in the topic. 0, the default, is no quota."`
@@ -37,21 +37,25 @@ type Topic struct {
 	State       string    `json:"state" enum:"active,deleting" doc:"Whether it is in use or on its way out."`
 	Instance    string    `json:"instance" doc:"The id of the store."`
 	CreatedAt   time.Time `json:"created_at" doc:"When it was created."`
-	Type        string    `json:"type" doc:"The kind of topic."`
+	Type        string    `json:"type" enum:"lite,normal,fifo,delay,priority,transaction" doc:"The kind of topic."`
 	Description string    `json:"description" doc:"Free text."`
 	Policy
 	MaxMailboxes *int64 `json:"max_mailboxes" doc:"The most mailboxes in the topic, or null."`
 
-	Mailboxes        int64 `json:"mailboxes" doc:"Mailboxes that exist now."`
-	Messages         int64 `json:"messages" doc:"Messages stored now."`
-	Bytes            int64 `json:"bytes" doc:"Bytes stored now."`
-	Sent             int64 `json:"sent" doc:"Messages ever accepted."`
-	SentBytes        int64 `json:"sent_bytes" doc:"Bytes ever accepted."`
-	Supersedes       int64 `json:"supersedes" doc:"Supersedes ever accepted."`
-	ExpiredMailboxes int64 `json:"expired_mailboxes" doc:"Mailboxes ever deleted for being idle."`
-	LostToExpiry     int64 `json:"lost_to_expiry" doc:"Unsettled messages ever removed by expiry."`
-	LostToRetention  int64 `json:"lost_to_retention" doc:"Unsettled messages ever removed by retention."`
-	LostToDeletion   int64 `json:"lost_to_deletion" doc:"Unsettled messages ever removed by deleting their mailbox."`
+	Mailboxes             int64 `json:"mailboxes" doc:"Mailboxes that exist now."`
+	Messages              int64 `json:"messages" doc:"Messages stored now."`
+	Bytes                 int64 `json:"bytes" doc:"Bytes stored now."`
+	Held                  int64 `json:"held" doc:"Messages that are delayed or in an open transaction now. They are not among messages."`
+	Sent                  int64 `json:"sent" doc:"Messages ever accepted."`
+	SentBytes             int64 `json:"sent_bytes" doc:"Bytes ever accepted."`
+	Supersedes            int64 `json:"supersedes" doc:"Supersedes ever accepted."`
+	ExpiredMailboxes      int64 `json:"expired_mailboxes" doc:"Mailboxes ever deleted for being idle."`
+	LostToExpiry          int64 `json:"lost_to_expiry" doc:"Unsettled messages ever removed by expiry."`
+	LostToRetention       int64 `json:"lost_to_retention" doc:"Unsettled messages ever removed by retention."`
+	LostToDeletion        int64 `json:"lost_to_deletion" doc:"Unsettled messages ever removed by deleting their mailbox."`
+	Recalled              int64 `json:"recalled" doc:"Delayed messages ever recalled."`
+	RolledBack            int64 `json:"rolled_back" doc:"Transactions ever rolled back."`
+	AbandonedTransactions int64 `json:"abandoned_transactions" doc:"Transactions ever given up for staying open."`
 }
 
 // TopicList is the reply of GET /v1/topics.
