@@ -177,6 +177,9 @@ func TestDocumentAllowsNullOnlyWhereItIsMeant(t *testing.T) {
 	for field, want := range map[string]string{
 		"GroupPatch.backoff":  "[array null]",
 		"TopicPatch.type":     "[string null]",
+		"GroupPatch.lanes":    "[array null]",
+		"RulePatch.percent":   "[number null]",
+		"Send.priority":       "integer",
 		"Topic.max_mailboxes": "[integer null]",
 		"TopicList.next":      "[string null]",
 		"TopicList.topics":    "array",

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -39,11 +40,13 @@ type rig struct {
 	disk    *storetest.Disk
 	// pebbleFS, if set, takes the place of disk.
 	pebbleFS *vfs.MemFS
+	// direct calls the API with no server, whose sockets would keep fake time from moving.
+	direct bool
 
 	store  *pebblestore.Store
 	broker *broker.Broker
 	api    *api
-	server *httptest.Server
+	server *httptest.Server // nil if direct
 }
 
 func newRig(t *testing.T, adjust ...func(*rig)) *rig {
@@ -55,6 +58,12 @@ func newRig(t *testing.T, adjust ...func(*rig)) *rig {
 	r.start()
 	t.Cleanup(r.stop)
 	return r
+}
+
+// inFakeTime runs a test in which sleeping and waiting take no real time.
+func inFakeTime(t *testing.T, test func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(newRig(t, func(r *rig) { r.direct = true })) })
 }
 
 func (r *rig) start() {
@@ -72,13 +81,17 @@ func (r *rig) start() {
 		r.t.Fatal(err)
 	}
 	r.api = newAPI(r.broker, r.options, r.limits)
-	r.server = httptest.NewServer(r.api)
-	r.server.Client().Timeout = patience
+	if !r.direct {
+		r.server = httptest.NewServer(r.api)
+		r.server.Client().Timeout = patience
+	}
 }
 
 func (r *rig) stop() {
 	r.broker.Drain()
-	r.server.Close()
+	if !r.direct {
+		r.server.Close()
+	}
 	// Closing may fail on a disk that a test has broken.
 	_ = r.broker.Close()
 	_ = r.store.Close()
@@ -106,7 +119,11 @@ func (r *rig) onPebbleFS() {
 // request builds a request as curl -d would. Headers alternate name and value.
 func (r *rig) request(method, path string, body io.Reader, headers ...string) *http.Request {
 	r.t.Helper()
-	req, err := http.NewRequestWithContext(r.t.Context(), method, r.server.URL+path, body)
+	base := "http://localhost"
+	if !r.direct {
+		base = r.server.URL
+	}
+	req, err := http.NewRequestWithContext(r.t.Context(), method, base+path, body)
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -118,9 +135,18 @@ func (r *rig) request(method, path string, body io.Reader, headers ...string) *h
 	return req
 }
 
+func (r *rig) exchange(req *http.Request) (*http.Response, error) {
+	if !r.direct {
+		return r.server.Client().Do(req)
+	}
+	recorder := httptest.NewRecorder()
+	r.api.ServeHTTP(recorder, req)
+	return recorder.Result(), nil
+}
+
 func (r *rig) roundTrip(req *http.Request) *response {
 	r.t.Helper()
-	res, err := r.server.Client().Do(req)
+	res, err := r.exchange(req)
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -130,7 +156,7 @@ func (r *rig) roundTrip(req *http.Request) *response {
 		r.t.Fatal(err)
 	}
 	got := &response{t: r.t, what: fmt.Sprintf("%s %.100s", req.Method, req.URL.RequestURI()), status: res.StatusCode, header: res.Header, body: body}
-	_, pattern := r.api.mux.Handler(req)
+	_, pattern := r.api.mux.Handler(keepEscapes(req))
 	got.checkDocumented(pattern)
 	return got
 }
@@ -226,6 +252,17 @@ func (r *response) has(want string) *response {
 	}
 	if !includes(parse[any](r), wanted) {
 		r.failf("want %s", want)
+	}
+	return r
+}
+
+// lacks demands a success with none of these fields, at any depth.
+func (r *response) lacks(fields ...string) *response {
+	r.t.Helper()
+	for _, field := range fields {
+		if strings.Contains(string(r.is(200).body), `"`+field+`":`) {
+			r.failf("want no %s", field)
+		}
 	}
 	return r
 }
