@@ -15,7 +15,7 @@ const inboxSize = 256
 // notices routes evictions to the Telemetry streams of lite consumers.
 type notices struct {
 	mu      sync.Mutex
-	inboxes map[broker.Member]*inbox
+	inboxes map[broker.Member]*inbox // by members with no lane
 }
 
 // post never blocks.
@@ -43,18 +43,13 @@ func (n *notices) newInbox() *inbox { return &inbox{notices: n} }
 // other client may get one, because the Go client panics on a notice that it
 // does not expect. A consumer's newest stream replaces any older one.
 func (box *inbox) listen(clientID string, client *pb.Settings) {
-	kind := client.GetClientType()
-	lite := kind == pb.ClientType_LITE_PUSH_CONSUMER || kind == pb.ClientType_LITE_SIMPLE_CONSUMER
+	group, _, err := broker.SplitLane(client.GetSubscription().GetGroup().GetName())
 	topics := client.GetSubscription().GetSubscriptions() // a lite consumer has one
-	if !lite || len(topics) == 0 || box.lost != nil {
+	if !isLiteConsumer(client) || err != nil || len(topics) == 0 || box.lost != nil {
 		return
 	}
 	box.lost = make(chan string, inboxSize)
-	box.member = broker.Member{
-		Topic:    topics[0].GetTopic().GetName(),
-		Group:    client.GetSubscription().GetGroup().GetName(),
-		Consumer: clientID,
-	}
+	box.member = broker.Member{Topic: topics[0].GetTopic().GetName(), Group: group, Consumer: clientID}
 
 	n := box.notices
 	n.mu.Lock()

@@ -2,8 +2,6 @@ package rocketmq
 
 import (
 	"context"
-	"crypto/md5"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -13,11 +11,6 @@ import (
 )
 
 const (
-	// pushBatch is how many messages a push consumer gets in one response,
-	// whatever it asks for. Clients run a response's messages one after the
-	// other, so a second would wait behind a stranger's turn, beyond recall.
-	pushBatch = 1
-
 	// replyTime is left between the end of a poll and the caller's deadline.
 	replyTime = time.Second
 	// clientCallTime is what clients add to their poll time to make a deadline.
@@ -51,24 +44,37 @@ func (s *Service) ReceiveMessage(req *pb.ReceiveMessageRequest, stream pb.Messag
 }
 
 func (s *Service) receive(ctx context.Context, req *pb.ReceiveMessageRequest) ([]broker.Delivery, error) {
-	if filter := strings.TrimSpace(req.GetFilterExpression().GetExpression()); filter != "" && filter != "*" {
-		return nil, refuse(pb.Code_ILLEGAL_FILTER_EXPRESSION, "Cubby does not filter messages: subscribe with * instead of %.100q", filter)
-	}
 	who, err := member(ctx, req.GetMessageQueue().GetTopic(), req.GetGroup())
 	if err != nil {
 		return nil, err
 	}
 	poll := broker.Receive{Member: who, Wait: pollTime(ctx, req), RequestID: req.GetAttemptId()}
-	if req.GetAutoRenew() {
-		poll.Push = true
-		poll.Max = pushBatch
-	} else {
-		poll.Max = min(int(req.GetBatchSize()), broker.MaxBatch)
-		poll.Lease = req.GetInvisibleDuration().AsDuration()
+	if poll.Filter, err = filterOf(req.GetFilterExpression()); err != nil {
+		return nil, err
+	}
+	asked := min(int(req.GetBatchSize()), broker.MaxBatch)
+	switch poll.Push = req.GetAutoRenew(); {
+	case !poll.Push:
+		poll.Max, poll.Lease = asked, req.GetInvisibleDuration().AsDuration()
+	case s.mayBeOrdered(ctx, who.Topic):
+		poll.Max = orderedBatch // whatever it asks for, since Python ignores the settings
+	default:
+		poll.Max = max(asked, 1)
 	}
 	// Evictions go out on the Telemetry stream instead.
 	received, err := s.broker.Receive(ctx, poll)
 	return received.Deliveries, err
+}
+
+func filterOf(filter *pb.FilterExpression) (broker.Filter, error) {
+	switch filter.GetType() {
+	case pb.FilterType_FILTER_TYPE_UNSPECIFIED, pb.FilterType_TAG:
+		return broker.Filter{Tags: filter.GetExpression()}, nil
+	case pb.FilterType_SQL:
+		return broker.Filter{SQL: filter.GetExpression()}, nil
+	default:
+		return broker.Filter{}, refuse(pb.Code_ILLEGAL_FILTER_EXPRESSION, "unknown filter type %d: use TAG or SQL", filter.GetType())
+	}
 }
 
 // pollTime is how long to wait, such that the answer still meets the deadline.
@@ -83,41 +89,4 @@ func pollTime(ctx context.Context, req *pb.ReceiveMessageRequest) time.Duration 
 		wait = min(wait, left-replyTime)
 	}
 	return min(max(wait, 0), broker.MaxWait)
-}
-
-func delivered(topic *pb.Resource, d *broker.Delivery, push bool) *pb.Message {
-	list := d.StockProperties()
-	properties := make(map[string]string, len(list))
-	for _, property := range list {
-		properties[property.Key] = property.Value // of a repeated key, the last
-	}
-	sentAt := timestamppb.New(d.SentAt)
-	system := &pb.SystemProperties{
-		Keys:            d.Keys,
-		MessageId:       d.ID,
-		BodyDigest:      digest(d.Body),
-		BodyEncoding:    pb.Encoding_IDENTITY,
-		MessageType:     pb.MessageType_LITE,
-		BornTimestamp:   sentAt,
-		StoreTimestamp:  sentAt,
-		ReceiptHandle:   new(handle{receipt: d.Receipt, push: push}.String()),
-		QueueOffset:     new(int64(d.Offset)),
-		DeliveryAttempt: new(int32(d.Attempt)),
-		LiteTopic:       &d.Mailbox,
-	}
-	if d.Tag != "" {
-		system.Tag = &d.Tag
-	}
-	return &pb.Message{Topic: topic, UserProperties: properties, SystemProperties: system, Body: d.Body}
-}
-
-// digest is MD5 in upper-case hex. Node drops a message that has no digest, and
-// the clients disagree on how to spell a CRC.
-func digest(body []byte) *pb.Digest {
-	const digits = "0123456789ABCDEF"
-	var text [2 * md5.Size]byte
-	for i, b := range md5.Sum(body) {
-		text[2*i], text[2*i+1] = digits[b>>4], digits[b&0xf]
-	}
-	return &pb.Digest{Type: pb.DigestType_MD5, Checksum: string(text[:])}
 }

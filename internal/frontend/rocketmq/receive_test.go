@@ -171,9 +171,9 @@ func TestReceiveRefusals(t *testing.T) {
 			want  pb.Code
 			spoil func(*request)
 		}{
-			{pb.Code_ILLEGAL_FILTER_EXPRESSION, func(r *request) { r.FilterExpression.Expression = "urgent" }},
+			{pb.Code_ILLEGAL_FILTER_EXPRESSION, func(r *request) { r.FilterExpression.Type = 3 }},
 			{pb.Code_ILLEGAL_FILTER_EXPRESSION, func(r *request) {
-				r.FilterExpression = &pb.FilterExpression{Type: pb.FilterType_SQL, Expression: "a > 1"}
+				r.FilterExpression = &pb.FilterExpression{Type: pb.FilterType_SQL, Expression: "a >"}
 			}},
 			{pb.Code_ILLEGAL_INVISIBLE_TIME, func(r *request) { r.InvisibleDuration = durationpb.New(13 * time.Hour) }},
 			{pb.Code_ILLEGAL_CONSUMER_GROUP, func(r *request) { r.Group = nil }},

@@ -11,18 +11,11 @@ import (
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
 
-// assignedQueues is how many polls a push consumer keeps open. Each brings one
-// message, so this is what lets it take several in one round trip. It never
-// varies: the Python client starts extra polling loops when it does.
+// assignedQueues is how many polls a push consumer keeps open on a topic. For one
+// that keeps order each brings one message, so this is what lets it take several
+// in one round trip. It never varies, not even when first use fixes the topic's
+// type: a client that loses a queue may abandon the messages that came through it.
 const assignedQueues = 8
-
-var (
-	liteOnly  = []pb.MessageType{pb.MessageType_LITE}
-	everyType = []pb.MessageType{
-		pb.MessageType_NORMAL, pb.MessageType_FIFO, pb.MessageType_DELAY,
-		pb.MessageType_TRANSACTION, pb.MessageType_LITE, pb.MessageType_PRIORITY,
-	}
-)
 
 // QueryRoute names one queue, which stands for the whole topic.
 func (s *Service) QueryRoute(ctx context.Context, req *pb.QueryRouteRequest) (*pb.QueryRouteResponse, error) {
@@ -32,7 +25,7 @@ func (s *Service) QueryRoute(ctx context.Context, req *pb.QueryRouteRequest) (*p
 
 // QueryAssignment gives every push consumer the same queues.
 func (s *Service) QueryAssignment(ctx context.Context, req *pb.QueryAssignmentRequest) (*pb.QueryAssignmentResponse, error) {
-	if err := broker.CheckGroupName(req.GetGroup().GetName()); err != nil {
+	if _, _, err := broker.SplitLane(req.GetGroup().GetName()); err != nil {
 		return &pb.QueryAssignmentResponse{Status: s.status(err)}, nil
 	}
 	queues, err := s.queues(ctx, req.GetTopic(), req.GetEndpoints(), assignedQueues)
@@ -52,10 +45,7 @@ func (s *Service) queues(ctx context.Context, topic *pb.Resource, used *pb.Endpo
 	if err != nil {
 		return nil, err
 	}
-	accepted := everyType // first use will fix the type
-	if topicType == broker.Lite {
-		accepted = liteOnly
-	}
+	accepted := acceptedTypes(topicType)
 	self := &pb.Broker{Name: "cubby", Endpoints: endpoints}
 	queues := make([]*pb.MessageQueue, count)
 	for i := range queues {

@@ -1,77 +1,108 @@
 package rocketmq
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
 
-// SendMessage stores lite messages. One that carries cubby_supersede is a
-// control message; the broker sees to that.
+// SendMessage stores messages. One that carries cubby_supersede is a control
+// message; the broker sees to that.
 func (s *Service) SendMessage(ctx context.Context, req *pb.SendMessageRequest) (*pb.SendMessageResponse, error) {
-	results, err := s.send(ctx, req.GetMessages())
+	topic, batch, err := batchOf(req.GetMessages())
+	var results []broker.Sent
+	if err == nil {
+		results, err = s.broker.Send(ctx, topic, batch)
+	}
 	if err != nil {
 		return &pb.SendMessageResponse{Status: s.status(err)}, nil
 	}
 	entries := make([]*pb.SendResultEntry, len(results))
 	for i := range results {
-		sent := &results[i]
-		entries[i] = &pb.SendResultEntry{Status: s.status(sent.Err), MessageId: sent.ID, Offset: int64(sent.Offset)}
+		entries[i] = s.sendResult(batch[i].Type, &results[i])
 	}
 	return &pb.SendMessageResponse{Status: overall(entries), Entries: entries}, nil
 }
 
-func (s *Service) send(ctx context.Context, messages []*pb.Message) ([]broker.Sent, error) {
+func (s *Service) sendResult(kind broker.TopicType, sent *broker.Sent) *pb.SendResultEntry {
+	entry := &pb.SendResultEntry{MessageId: sent.ID, Offset: int64(sent.Offset)}
+	err := sent.Err
+	switch kind {
+	case broker.FIFO:
+		err = recode(err, fault.InvalidMailbox, pb.Code_ILLEGAL_MESSAGE_GROUP)
+	case broker.Delay:
+		entry.RecallHandle = sent.Handle
+	case broker.Transaction:
+		entry.TransactionId = sent.Handle
+	default:
+	}
+	entry.Status = s.status(err)
+	return entry
+}
+
+func batchOf(messages []*pb.Message) (topic string, batch []broker.Outgoing, err error) {
 	if len(messages) == 0 {
-		return nil, refuse(pb.Code_BAD_REQUEST, "the request holds no message")
+		return "", nil, refuse(pb.Code_BAD_REQUEST, "the request holds no message")
 	}
-	topic := messages[0].GetTopic().GetName()
-	for _, message := range messages {
-		if other := message.GetTopic().GetName(); other != topic {
-			return nil, refuse(pb.Code_BAD_REQUEST, "the request mixes topics %.130q and %.130q: send one request for each", topic, other)
-		}
-		if err := checkLite(message.GetSystemProperties()); err != nil {
-			return nil, err
-		}
+	if len(messages) > broker.MaxBatch { // before any is unpacked
+		return "", nil, refuse(pb.Code_PAYLOAD_TOO_LARGE, "the request has %d messages; the limit is %d", len(messages), broker.MaxBatch)
 	}
-	batch := make([]broker.Outgoing, len(messages))
+	topic, batch = messages[0].GetTopic().GetName(), make([]broker.Outgoing, len(messages))
+	var bodies unpacker
 	for i, message := range messages {
-		batch[i] = outgoing(message)
+		if other := message.GetTopic().GetName(); other != topic {
+			return "", nil, refuse(pb.Code_BAD_REQUEST, "the request mixes topics %.130q and %.130q: send one request for each", topic, other)
+		}
+		if batch[i], err = outgoing(message, &bodies); err != nil {
+			return "", nil, err
+		}
 	}
-	return s.broker.Send(ctx, topic, batch)
+	return topic, batch, nil
 }
 
-// checkLite refuses a message that asks for something a mailbox would not do.
-func checkLite(system *pb.SystemProperties) error {
-	switch {
-	case system.GetMessageType() != pb.MessageType_LITE:
-		return refuse(pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE,
-			"Cubby serves only lite topics, and this message is of type %s: give it a lite topic, and no message group, delay, priority or transaction",
-			system.GetMessageType())
-	case system.GetMessageGroup() != "" || system.GetDeliveryTimestamp() != nil || system.GetPriority() != 0:
-		return refuse(pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, "a lite message cannot have a message group, delay or priority")
-	case system.GetBodyEncoding() > pb.Encoding_IDENTITY:
-		return refuse(pb.Code_UNSUPPORTED, "the body encoding %s is not served: send the body as it is", system.GetBodyEncoding())
-	}
-	return nil
-}
-
-func outgoing(message *pb.Message) broker.Outgoing {
+func outgoing(message *pb.Message, bodies *unpacker) (m broker.Outgoing, err error) {
 	system := message.GetSystemProperties()
-	return broker.Outgoing{
-		Mailbox: system.GetLiteTopic(),
-		Content: mailbox.Content{
-			ID:         system.GetMessageId(),
-			Tag:        system.GetTag(),
-			Keys:       system.GetKeys(),
-			Properties: sortedProperties(message.GetUserProperties()),
-			Body:       message.GetBody(),
-		},
+	if m.Type, err = typeOf(system); err != nil {
+		return m, err
 	}
+	// The broker has one name for both, so it cannot tell a mix-up.
+	group, lite := system.GetMessageGroup(), system.GetLiteTopic()
+	if group != "" && m.Type != broker.FIFO || lite != "" && m.Type != broker.Lite {
+		return m, refuse(pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE,
+			"only a FIFO message can have a message group, and only a lite one a lite topic; this one is of type %s", system.GetMessageType())
+	}
+	m.Mailbox = cmp.Or(group, lite)
+	m.Content = mailbox.Content{
+		ID:         system.GetMessageId(),
+		Tag:        system.GetTag(),
+		Keys:       system.GetKeys(),
+		Properties: sortedProperties(message.GetUserProperties()),
+		Priority:   int(system.GetPriority()),
+	}
+	if m.DeliverAt, err = deliveryTime(system.GetDeliveryTimestamp()); err != nil {
+		return m, err
+	}
+	m.Body, err = bodies.unpack(system.GetBodyEncoding(), message.GetBody())
+	return m, err
+}
+
+func deliveryTime(stamp *timestamppb.Timestamp) (mailbox.Time, error) {
+	if stamp == nil {
+		return 0, nil
+	}
+	if !stamp.IsValid() || stamp.GetSeconds() < 0 {
+		return 0, refuse(pb.Code_ILLEGAL_DELIVERY_TIME,
+			"the delivery time, %d seconds after 1970, is out of range: check its unit", stamp.GetSeconds())
+	}
+	return mailbox.TimeOf(stamp.AsTime()), nil
 }
 
 // sortedProperties gives a map one order. In any other, a resend would look

@@ -98,7 +98,8 @@ func TestSendRefusals(t *testing.T) {
 			{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, func(_ *pb.Message, s *system) { s.MessageGroup = new("g") }},
 			{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, func(_ *pb.Message, s *system) { s.DeliveryTimestamp = timestamppb.Now() }},
 			{pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, func(_ *pb.Message, s *system) { s.Priority = new(int32(1)) }},
-			{pb.Code_UNSUPPORTED, func(_ *pb.Message, s *system) { s.BodyEncoding = pb.Encoding_GZIP }},
+			{pb.Code_UNSUPPORTED, func(_ *pb.Message, s *system) { s.BodyEncoding = 3 }},
+			{pb.Code_MESSAGE_CORRUPTED, func(_ *pb.Message, s *system) { s.BodyEncoding = pb.Encoding_GZIP }},
 			{pb.Code_MESSAGE_BODY_TOO_LARGE, func(m *pb.Message, _ *system) { m.Body = make([]byte, broker.MaxMessageBytes+1) }},
 			{pb.Code_MESSAGE_PROPERTIES_TOO_LARGE, func(m *pb.Message, _ *system) {
 				m.UserProperties = map[string]string{"k": strings.Repeat("v", broker.MaxPropertyBytes)}

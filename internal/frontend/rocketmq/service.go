@@ -1,4 +1,4 @@
-// Package rocketmq serves lite topics to the Apache RocketMQ 5 gRPC clients.
+// Package rocketmq serves the Apache RocketMQ 5 gRPC clients.
 //
 // Every call is answered from its own fields and headers. After a restart the
 // clients go on polling and acking long before they repeat their settings, so
@@ -70,11 +70,12 @@ func header(ctx context.Context, name string) string {
 	return ""
 }
 
-// member names the calling consumer.
+// member names the calling consumer, whose group name may declare a lane.
 func member(ctx context.Context, topic, group *pb.Resource) (broker.Member, error) {
 	id := header(ctx, headerClientID)
 	if id == "" {
 		return broker.Member{}, refuse(pb.Code_CLIENT_ID_REQUIRED, "a consumer must name itself in the %s header", headerClientID)
 	}
-	return broker.Member{Topic: topic.GetName(), Group: group.GetName(), Consumer: id}, nil
+	name, lane, err := broker.SplitLane(group.GetName())
+	return broker.Member{Topic: topic.GetName(), Group: name, Lane: lane, Consumer: id}, err
 }

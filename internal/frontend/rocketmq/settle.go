@@ -31,9 +31,7 @@ func (s *Service) AckMessage(ctx context.Context, req *pb.AckMessageRequest) (*p
 	for i, entry := range req.GetEntries() {
 		receipts[i] = parseHandle(entry.GetReceiptHandle()).receipt
 	}
-	outcomes, err := s.broker.Settle(ctx, broker.Settle{
-		Topic: req.GetTopic().GetName(), Group: req.GetGroup().GetName(), Action: broker.Ack, Receipts: receipts,
-	})
+	outcomes, err := s.settle(ctx, req, broker.Settle{Action: broker.Ack, Receipts: receipts})
 	if err != nil {
 		return &pb.AckMessageResponse{Status: s.settleRefusal(err)}, nil
 	}
@@ -54,7 +52,7 @@ func (s *Service) AckMessage(ctx context.Context, req *pb.AckMessageRequest) (*p
 func (s *Service) ChangeInvisibleDuration(ctx context.Context, req *pb.ChangeInvisibleDurationRequest) (*pb.ChangeInvisibleDurationResponse, error) {
 	change := changeFor(req)
 	res := &pb.ChangeInvisibleDurationResponse{ReceiptHandle: req.GetReceiptHandle()}
-	if outcomes, err := s.broker.Settle(ctx, change); err != nil {
+	if outcomes, err := s.settle(ctx, req, change); err != nil {
 		res.Status = s.settleRefusal(err)
 	} else {
 		res.Status = outcomeStatus(change.Action, outcomes[0])
@@ -66,7 +64,7 @@ func (s *Service) ChangeInvisibleDuration(ctx context.Context, req *pb.ChangeInv
 func changeFor(req *pb.ChangeInvisibleDurationRequest) broker.Settle {
 	held := parseHandle(req.GetReceiptHandle())
 	duration := req.GetInvisibleDuration().AsDuration()
-	change := broker.Settle{Topic: req.GetTopic().GetName(), Group: req.GetGroup().GetName(), Receipts: []string{held.receipt}}
+	change := broker.Settle{Receipts: []string{held.receipt}}
 	switch {
 	case held.push && req.GetSuspend():
 		// A refusal would only be repeated, so the delay is brought into range.
@@ -86,12 +84,11 @@ func changeFor(req *pb.ChangeInvisibleDurationRequest) broker.Settle {
 }
 
 // ForwardMessageToDeadLetterQueue is a nack. Push consumers are told to try
-// once, so this is how they report any failure; the broker counts the attempts.
-// Clients repeat the call until it succeeds, so a useless receipt is a success.
+// once, so this is how those that keep order report any failure; the broker counts
+// the attempts. Clients repeat the call until it succeeds, so a useless receipt is
+// a success.
 func (s *Service) ForwardMessageToDeadLetterQueue(ctx context.Context, req *pb.ForwardMessageToDeadLetterQueueRequest) (*pb.ForwardMessageToDeadLetterQueueResponse, error) {
-	_, err := s.broker.Settle(ctx, broker.Settle{
-		Topic:    req.GetTopic().GetName(),
-		Group:    req.GetGroup().GetName(),
+	_, err := s.settle(ctx, req, broker.Settle{
 		Action:   broker.Nack,
 		Receipts: []string{parseHandle(req.GetReceiptHandle()).receipt},
 		Reason:   listenerFailed,
@@ -100,6 +97,22 @@ func (s *Service) ForwardMessageToDeadLetterQueue(ctx context.Context, req *pb.F
 		err = nil
 	}
 	return &pb.ForwardMessageToDeadLetterQueueResponse{Status: s.status(err)}, nil
+}
+
+// A groupCall is a request that names a group of a topic.
+type groupCall interface {
+	GetTopic() *pb.Resource
+	GetGroup() *pb.Resource
+}
+
+// settle applies change to the caller's group. A receipt works from any lane.
+func (s *Service) settle(ctx context.Context, call groupCall, change broker.Settle) ([]broker.Outcome, error) {
+	group, _, err := broker.SplitLane(call.GetGroup().GetName())
+	if err != nil {
+		return nil, err
+	}
+	change.Topic, change.Group = call.GetTopic().GetName(), group
+	return s.broker.Settle(ctx, change)
 }
 
 func outcomeStatus(action broker.Action, outcome broker.Outcome) *pb.Status {

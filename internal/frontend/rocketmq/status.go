@@ -24,6 +24,14 @@ func refuse(code pb.Code, format string, args ...any) error {
 	return &refusal{code: code, message: fmt.Sprintf(format, args...)}
 }
 
+// recode gives a cause the code that it has in one particular call.
+func recode(err error, cause fault.Code, code pb.Code) error {
+	if fault.CodeOf(err) == cause {
+		return &refusal{code: code, message: err.Error()}
+	}
+	return err
+}
+
 // status words the outcome of a call for the client.
 func (s *Service) status(err error) *pb.Status {
 	if err == nil {
@@ -56,21 +64,27 @@ var codeByCause = map[fault.Code]pb.Code{
 	fault.InvalidTopic:         pb.Code_ILLEGAL_TOPIC,
 	fault.InvalidMailbox:       pb.Code_ILLEGAL_LITE_TOPIC,
 	fault.InvalidGroup:         pb.Code_ILLEGAL_CONSUMER_GROUP,
+	fault.InvalidLane:          pb.Code_ILLEGAL_CONSUMER_GROUP,
 	fault.InvalidID:            pb.Code_ILLEGAL_MESSAGE_ID,
 	fault.InvalidTag:           pb.Code_ILLEGAL_MESSAGE_TAG,
 	fault.InvalidKey:           pb.Code_ILLEGAL_MESSAGE_KEY,
 	fault.InvalidProperty:      pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY,
 	fault.InvalidLease:         pb.Code_ILLEGAL_INVISIBLE_TIME,
 	fault.InvalidReceipt:       pb.Code_INVALID_RECEIPT_HANDLE,
+	fault.InvalidFilter:        pb.Code_ILLEGAL_FILTER_EXPRESSION,
+	fault.InvalidDelay:         pb.Code_ILLEGAL_DELIVERY_TIME,
+	fault.WrongType:            pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE,
 	fault.Unsupported:          pb.Code_UNSUPPORTED,
 	fault.TopicNotFound:        pb.Code_TOPIC_NOT_FOUND,
 	fault.GroupNotFound:        pb.Code_CONSUMER_GROUP_NOT_FOUND,
 	fault.IDConflict:           pb.Code_ILLEGAL_MESSAGE_ID,
+	fault.FilterConflict:       pb.Code_ILLEGAL_FILTER_EXPRESSION,
 	fault.MessageTooLarge:      pb.Code_MESSAGE_BODY_TOO_LARGE,
 	fault.PropertiesTooLarge:   pb.Code_MESSAGE_PROPERTIES_TOO_LARGE,
 	fault.MailboxFull:          pb.Code_LITE_TOPIC_QUOTA_EXCEEDED,
 	fault.TooManyMailboxes:     pb.Code_LITE_TOPIC_QUOTA_EXCEEDED,
 	fault.TooManyGroups:        pb.Code_LITE_SUBSCRIPTION_QUOTA_EXCEEDED,
+	fault.TooManyLanes:         pb.Code_ILLEGAL_CONSUMER_GROUP,
 	fault.TooManySubscriptions: pb.Code_LITE_SUBSCRIPTION_QUOTA_EXCEEDED,
 	fault.OutcomeUnknown:       pb.Code_MASTER_PERSISTENCE_TIMEOUT,
 }

@@ -22,6 +22,10 @@ func (s *Service) subscribe(ctx context.Context, req *pb.SyncLiteSubscriptionReq
 	if err != nil {
 		return err
 	}
+	// A topic that cannot be found is left to Subscribe, which may not need it.
+	if kind, err := s.broker.Route(ctx, who.Topic); err == nil && kind != "" && kind != broker.Lite {
+		return refuse(pb.Code_ILLEGAL_TOPIC, "topic %q is of type %s, which has no lite topics: use a plain push or simple consumer", who.Topic, kind)
+	}
 	names := req.GetLiteTopicSet()
 	switch req.GetAction() {
 	case pb.LiteSubscriptionAction_PARTIAL_ADD:

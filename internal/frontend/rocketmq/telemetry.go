@@ -6,16 +6,21 @@ import (
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
 
-// Telemetry answers each of a client's settings, and tells a lite consumer of
-// the mailboxes it loses. It always ends with success: after an error, a Node
-// client that is shutting down would crash.
+// Telemetry answers each of a client's settings, tells a lite consumer of the
+// mailboxes it loses, and asks a producer about open transactions. It always ends
+// with success: after an error, a Node client that is shutting down would crash.
 func (s *Service) Telemetry(stream pb.MessagingService_TelemetryServer) error {
+	ctx := stream.Context()
 	settings := make(chan *pb.Settings)
 	go readSettings(stream, settings)
 
 	inbox := s.notices.newInbox()
 	defer inbox.close()
+	checks := newChecker(s.broker)
+	defer checks.stop()
 
+	// A client picks its way of running messages once, so this is never taken back.
+	keepOrder := false
 	for {
 		var command *pb.TelemetryCommand
 		select {
@@ -23,8 +28,12 @@ func (s *Service) Telemetry(stream pb.MessagingService_TelemetryServer) error {
 			if !open {
 				return nil
 			}
-			inbox.listen(header(stream.Context(), headerClientID), client)
-			command = s.settingsCommand(client)
+			inbox.listen(header(ctx, headerClientID), client)
+			checks.watch(ctx, client)
+			keepOrder = keepOrder || s.mustKeepOrder(ctx, client)
+			command = s.settingsCommand(client, keepOrder)
+		case held := <-checks.due:
+			command = checkCommand(&held)
 		case mailbox := <-inbox.lost:
 			command = &pb.TelemetryCommand{
 				Status: statusOK,
@@ -61,8 +70,8 @@ func readSettings(stream pb.MessagingService_TelemetryServer, settings chan<- *p
 	}
 }
 
-func (s *Service) settingsCommand(client *pb.Settings) *pb.TelemetryCommand {
-	reply, err := settingsFor(client)
+func (s *Service) settingsCommand(client *pb.Settings, keepOrder bool) *pb.TelemetryCommand {
+	reply, err := settingsFor(client, keepOrder)
 	if err != nil {
 		return &pb.TelemetryCommand{Status: s.status(err)}
 	}
@@ -71,10 +80,14 @@ func (s *Service) settingsCommand(client *pb.Settings) *pb.TelemetryCommand {
 
 // Heartbeat keeps a consumer present. A producer's is only answered.
 func (s *Service) Heartbeat(ctx context.Context, req *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
-	if group := req.GetGroup().GetName(); group != "" {
-		s.broker.Heartbeat(group, header(ctx, headerClientID))
+	if req.GetGroup().GetName() == "" {
+		return &pb.HeartbeatResponse{Status: statusOK}, nil
 	}
-	return &pb.HeartbeatResponse{Status: statusOK}, nil
+	who, err := member(ctx, nil, req.GetGroup())
+	if err == nil {
+		s.broker.Heartbeat(who.Group, who.Consumer)
+	}
+	return &pb.HeartbeatResponse{Status: s.status(err)}, nil
 }
 
 // NotifyClientTermination ends a consumer's subscriptions and returns its leases.

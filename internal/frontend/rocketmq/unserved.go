@@ -6,14 +6,9 @@ import (
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
 
-var (
-	noPull         = notImplemented("pull consumers: use a lite push or lite simple consumer")
-	noTransactions = notImplemented("transactions: send a lite message")
-	noRecall       = notImplemented("delayed messages, so there is none to recall")
-)
-
-func notImplemented(what string) *pb.Status {
-	return &pb.Status{Code: pb.Code_NOT_IMPLEMENTED, Message: "Cubby does not serve " + what}
+var noPull = &pb.Status{
+	Code:    pb.Code_NOT_IMPLEMENTED,
+	Message: "Cubby does not serve pull consumers: use a push or simple consumer",
 }
 
 // PullMessage is not served.
@@ -34,14 +29,4 @@ func (*Service) GetOffset(context.Context, *pb.GetOffsetRequest) (*pb.GetOffsetR
 // QueryOffset is not served.
 func (*Service) QueryOffset(context.Context, *pb.QueryOffsetRequest) (*pb.QueryOffsetResponse, error) {
 	return &pb.QueryOffsetResponse{Status: noPull}, nil
-}
-
-// EndTransaction is not served.
-func (*Service) EndTransaction(context.Context, *pb.EndTransactionRequest) (*pb.EndTransactionResponse, error) {
-	return &pb.EndTransactionResponse{Status: noTransactions}, nil
-}
-
-// RecallMessage is not served.
-func (*Service) RecallMessage(context.Context, *pb.RecallMessageRequest) (*pb.RecallMessageResponse, error) {
-	return &pb.RecallMessageResponse{Status: noRecall}, nil
 }

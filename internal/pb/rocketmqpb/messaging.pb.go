@@ -25,6 +25,106 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type TransactionResolution int32
+
+const (
+	// The producer does not know yet.
+	TransactionResolution_TRANSACTION_RESOLUTION_UNSPECIFIED TransactionResolution = 0
+	TransactionResolution_COMMIT                             TransactionResolution = 1
+	TransactionResolution_ROLLBACK                           TransactionResolution = 2
+)
+
+// Enum value maps for TransactionResolution.
+var (
+	TransactionResolution_name = map[int32]string{
+		0: "TRANSACTION_RESOLUTION_UNSPECIFIED",
+		1: "COMMIT",
+		2: "ROLLBACK",
+	}
+	TransactionResolution_value = map[string]int32{
+		"TRANSACTION_RESOLUTION_UNSPECIFIED": 0,
+		"COMMIT":                             1,
+		"ROLLBACK":                           2,
+	}
+)
+
+func (x TransactionResolution) Enum() *TransactionResolution {
+	p := new(TransactionResolution)
+	*p = x
+	return p
+}
+
+func (x TransactionResolution) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TransactionResolution) Descriptor() protoreflect.EnumDescriptor {
+	return file_apache_rocketmq_v2_messaging_proto_enumTypes[0].Descriptor()
+}
+
+func (TransactionResolution) Type() protoreflect.EnumType {
+	return &file_apache_rocketmq_v2_messaging_proto_enumTypes[0]
+}
+
+func (x TransactionResolution) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TransactionResolution.Descriptor instead.
+func (TransactionResolution) EnumDescriptor() ([]byte, []int) {
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{0}
+}
+
+type TransactionSource int32
+
+const (
+	TransactionSource_SOURCE_UNSPECIFIED TransactionSource = 0
+	TransactionSource_SOURCE_CLIENT      TransactionSource = 1
+	// The call answers a RecoverOrphanedTransactionCommand.
+	TransactionSource_SOURCE_SERVER_CHECK TransactionSource = 2
+)
+
+// Enum value maps for TransactionSource.
+var (
+	TransactionSource_name = map[int32]string{
+		0: "SOURCE_UNSPECIFIED",
+		1: "SOURCE_CLIENT",
+		2: "SOURCE_SERVER_CHECK",
+	}
+	TransactionSource_value = map[string]int32{
+		"SOURCE_UNSPECIFIED":  0,
+		"SOURCE_CLIENT":       1,
+		"SOURCE_SERVER_CHECK": 2,
+	}
+)
+
+func (x TransactionSource) Enum() *TransactionSource {
+	p := new(TransactionSource)
+	*p = x
+	return p
+}
+
+func (x TransactionSource) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TransactionSource) Descriptor() protoreflect.EnumDescriptor {
+	return file_apache_rocketmq_v2_messaging_proto_enumTypes[1].Descriptor()
+}
+
+func (TransactionSource) Type() protoreflect.EnumType {
+	return &file_apache_rocketmq_v2_messaging_proto_enumTypes[1]
+}
+
+func (x TransactionSource) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TransactionSource.Descriptor instead.
+func (TransactionSource) EnumDescriptor() ([]byte, []int) {
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{1}
+}
+
 type LiteSubscriptionAction int32
 
 const (
@@ -63,11 +163,11 @@ func (x LiteSubscriptionAction) String() string {
 }
 
 func (LiteSubscriptionAction) Descriptor() protoreflect.EnumDescriptor {
-	return file_apache_rocketmq_v2_messaging_proto_enumTypes[0].Descriptor()
+	return file_apache_rocketmq_v2_messaging_proto_enumTypes[2].Descriptor()
 }
 
 func (LiteSubscriptionAction) Type() protoreflect.EnumType {
-	return &file_apache_rocketmq_v2_messaging_proto_enumTypes[0]
+	return &file_apache_rocketmq_v2_messaging_proto_enumTypes[2]
 }
 
 func (x LiteSubscriptionAction) Number() protoreflect.EnumNumber {
@@ -76,7 +176,7 @@ func (x LiteSubscriptionAction) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LiteSubscriptionAction.Descriptor instead.
 func (LiteSubscriptionAction) EnumDescriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{0}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{2}
 }
 
 type QueryRouteRequest struct {
@@ -346,6 +446,7 @@ type TelemetryCommand struct {
 	// Types that are valid to be assigned to Command:
 	//
 	//	*TelemetryCommand_Settings
+	//	*TelemetryCommand_RecoverOrphanedTransactionCommand
 	//	*TelemetryCommand_NotifyUnsubscribeLiteCommand
 	Command       isTelemetryCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
@@ -405,6 +506,15 @@ func (x *TelemetryCommand) GetSettings() *Settings {
 	return nil
 }
 
+func (x *TelemetryCommand) GetRecoverOrphanedTransactionCommand() *RecoverOrphanedTransactionCommand {
+	if x != nil {
+		if x, ok := x.Command.(*TelemetryCommand_RecoverOrphanedTransactionCommand); ok {
+			return x.RecoverOrphanedTransactionCommand
+		}
+	}
+	return nil
+}
+
 func (x *TelemetryCommand) GetNotifyUnsubscribeLiteCommand() *NotifyUnsubscribeLiteCommand {
 	if x != nil {
 		if x, ok := x.Command.(*TelemetryCommand_NotifyUnsubscribeLiteCommand); ok {
@@ -422,13 +532,73 @@ type TelemetryCommand_Settings struct {
 	Settings *Settings `protobuf:"bytes,2,opt,name=settings,proto3,oneof"`
 }
 
+type TelemetryCommand_RecoverOrphanedTransactionCommand struct {
+	RecoverOrphanedTransactionCommand *RecoverOrphanedTransactionCommand `protobuf:"bytes,5,opt,name=recover_orphaned_transaction_command,json=recoverOrphanedTransactionCommand,proto3,oneof"`
+}
+
 type TelemetryCommand_NotifyUnsubscribeLiteCommand struct {
 	NotifyUnsubscribeLiteCommand *NotifyUnsubscribeLiteCommand `protobuf:"bytes,9,opt,name=notify_unsubscribe_lite_command,json=notifyUnsubscribeLiteCommand,proto3,oneof"`
 }
 
 func (*TelemetryCommand_Settings) isTelemetryCommand_Command() {}
 
+func (*TelemetryCommand_RecoverOrphanedTransactionCommand) isTelemetryCommand_Command() {}
+
 func (*TelemetryCommand_NotifyUnsubscribeLiteCommand) isTelemetryCommand_Command() {}
+
+// RecoverOrphanedTransactionCommand asks a producer how a transaction ended. It
+// answers with EndTransaction.
+type RecoverOrphanedTransactionCommand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       *Message               `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	TransactionId string                 `protobuf:"bytes,2,opt,name=transaction_id,json=transactionId,proto3" json:"transaction_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverOrphanedTransactionCommand) Reset() {
+	*x = RecoverOrphanedTransactionCommand{}
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverOrphanedTransactionCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverOrphanedTransactionCommand) ProtoMessage() {}
+
+func (x *RecoverOrphanedTransactionCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverOrphanedTransactionCommand.ProtoReflect.Descriptor instead.
+func (*RecoverOrphanedTransactionCommand) Descriptor() ([]byte, []int) {
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RecoverOrphanedTransactionCommand) GetMessage() *Message {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *RecoverOrphanedTransactionCommand) GetTransactionId() string {
+	if x != nil {
+		return x.TransactionId
+	}
+	return ""
+}
 
 // NotifyUnsubscribeLiteCommand tells a consumer that another took one of its mailboxes.
 type NotifyUnsubscribeLiteCommand struct {
@@ -440,7 +610,7 @@ type NotifyUnsubscribeLiteCommand struct {
 
 func (x *NotifyUnsubscribeLiteCommand) Reset() {
 	*x = NotifyUnsubscribeLiteCommand{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[6]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -452,7 +622,7 @@ func (x *NotifyUnsubscribeLiteCommand) String() string {
 func (*NotifyUnsubscribeLiteCommand) ProtoMessage() {}
 
 func (x *NotifyUnsubscribeLiteCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[6]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -465,7 +635,7 @@ func (x *NotifyUnsubscribeLiteCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotifyUnsubscribeLiteCommand.ProtoReflect.Descriptor instead.
 func (*NotifyUnsubscribeLiteCommand) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{6}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NotifyUnsubscribeLiteCommand) GetLiteTopic() string {
@@ -486,7 +656,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[7]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -498,7 +668,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[7]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -511,7 +681,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{7}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HeartbeatRequest) GetGroup() *Resource {
@@ -537,7 +707,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[8]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +719,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[8]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +732,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{8}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HeartbeatResponse) GetStatus() *Status {
@@ -582,7 +752,7 @@ type NotifyClientTerminationRequest struct {
 
 func (x *NotifyClientTerminationRequest) Reset() {
 	*x = NotifyClientTerminationRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[9]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +764,7 @@ func (x *NotifyClientTerminationRequest) String() string {
 func (*NotifyClientTerminationRequest) ProtoMessage() {}
 
 func (x *NotifyClientTerminationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[9]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +777,7 @@ func (x *NotifyClientTerminationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotifyClientTerminationRequest.ProtoReflect.Descriptor instead.
 func (*NotifyClientTerminationRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{9}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NotifyClientTerminationRequest) GetGroup() *Resource {
@@ -626,7 +796,7 @@ type NotifyClientTerminationResponse struct {
 
 func (x *NotifyClientTerminationResponse) Reset() {
 	*x = NotifyClientTerminationResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[10]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +808,7 @@ func (x *NotifyClientTerminationResponse) String() string {
 func (*NotifyClientTerminationResponse) ProtoMessage() {}
 
 func (x *NotifyClientTerminationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[10]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +821,7 @@ func (x *NotifyClientTerminationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotifyClientTerminationResponse.ProtoReflect.Descriptor instead.
 func (*NotifyClientTerminationResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{10}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NotifyClientTerminationResponse) GetStatus() *Status {
@@ -670,7 +840,7 @@ type SendMessageRequest struct {
 
 func (x *SendMessageRequest) Reset() {
 	*x = SendMessageRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[11]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +852,7 @@ func (x *SendMessageRequest) String() string {
 func (*SendMessageRequest) ProtoMessage() {}
 
 func (x *SendMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[11]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +865,7 @@ func (x *SendMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendMessageRequest.ProtoReflect.Descriptor instead.
 func (*SendMessageRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{11}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SendMessageRequest) GetMessages() []*Message {
@@ -716,7 +886,7 @@ type SendMessageResponse struct {
 
 func (x *SendMessageResponse) Reset() {
 	*x = SendMessageResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[12]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -728,7 +898,7 @@ func (x *SendMessageResponse) String() string {
 func (*SendMessageResponse) ProtoMessage() {}
 
 func (x *SendMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[12]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -741,7 +911,7 @@ func (x *SendMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendMessageResponse.ProtoReflect.Descriptor instead.
 func (*SendMessageResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{12}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SendMessageResponse) GetStatus() *Status {
@@ -759,17 +929,21 @@ func (x *SendMessageResponse) GetEntries() []*SendResultEntry {
 }
 
 type SendResultEntry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Status        *Status                `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
-	MessageId     string                 `protobuf:"bytes,2,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
-	Offset        int64                  `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Status    *Status                `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	MessageId string                 `protobuf:"bytes,2,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// Set on a transaction topic.
+	TransactionId string `protobuf:"bytes,3,opt,name=transaction_id,json=transactionId,proto3" json:"transaction_id,omitempty"`
+	Offset        int64  `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Set on a delay topic.
+	RecallHandle  string `protobuf:"bytes,5,opt,name=recall_handle,json=recallHandle,proto3" json:"recall_handle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SendResultEntry) Reset() {
 	*x = SendResultEntry{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[13]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +955,7 @@ func (x *SendResultEntry) String() string {
 func (*SendResultEntry) ProtoMessage() {}
 
 func (x *SendResultEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[13]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +968,7 @@ func (x *SendResultEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResultEntry.ProtoReflect.Descriptor instead.
 func (*SendResultEntry) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{13}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SendResultEntry) GetStatus() *Status {
@@ -811,11 +985,241 @@ func (x *SendResultEntry) GetMessageId() string {
 	return ""
 }
 
+func (x *SendResultEntry) GetTransactionId() string {
+	if x != nil {
+		return x.TransactionId
+	}
+	return ""
+}
+
 func (x *SendResultEntry) GetOffset() int64 {
 	if x != nil {
 		return x.Offset
 	}
 	return 0
+}
+
+func (x *SendResultEntry) GetRecallHandle() string {
+	if x != nil {
+		return x.RecallHandle
+	}
+	return ""
+}
+
+type EndTransactionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         *Resource              `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	TransactionId string                 `protobuf:"bytes,3,opt,name=transaction_id,json=transactionId,proto3" json:"transaction_id,omitempty"`
+	Resolution    TransactionResolution  `protobuf:"varint,4,opt,name=resolution,proto3,enum=apache.rocketmq.v2.TransactionResolution" json:"resolution,omitempty"`
+	Source        TransactionSource      `protobuf:"varint,5,opt,name=source,proto3,enum=apache.rocketmq.v2.TransactionSource" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndTransactionRequest) Reset() {
+	*x = EndTransactionRequest{}
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndTransactionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndTransactionRequest) ProtoMessage() {}
+
+func (x *EndTransactionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndTransactionRequest.ProtoReflect.Descriptor instead.
+func (*EndTransactionRequest) Descriptor() ([]byte, []int) {
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *EndTransactionRequest) GetTopic() *Resource {
+	if x != nil {
+		return x.Topic
+	}
+	return nil
+}
+
+func (x *EndTransactionRequest) GetTransactionId() string {
+	if x != nil {
+		return x.TransactionId
+	}
+	return ""
+}
+
+func (x *EndTransactionRequest) GetResolution() TransactionResolution {
+	if x != nil {
+		return x.Resolution
+	}
+	return TransactionResolution_TRANSACTION_RESOLUTION_UNSPECIFIED
+}
+
+func (x *EndTransactionRequest) GetSource() TransactionSource {
+	if x != nil {
+		return x.Source
+	}
+	return TransactionSource_SOURCE_UNSPECIFIED
+}
+
+type EndTransactionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Status        *Status                `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndTransactionResponse) Reset() {
+	*x = EndTransactionResponse{}
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndTransactionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndTransactionResponse) ProtoMessage() {}
+
+func (x *EndTransactionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndTransactionResponse.ProtoReflect.Descriptor instead.
+func (*EndTransactionResponse) Descriptor() ([]byte, []int) {
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *EndTransactionResponse) GetStatus() *Status {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+type RecallMessageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         *Resource              `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	RecallHandle  string                 `protobuf:"bytes,2,opt,name=recall_handle,json=recallHandle,proto3" json:"recall_handle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallMessageRequest) Reset() {
+	*x = RecallMessageRequest{}
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallMessageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallMessageRequest) ProtoMessage() {}
+
+func (x *RecallMessageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallMessageRequest.ProtoReflect.Descriptor instead.
+func (*RecallMessageRequest) Descriptor() ([]byte, []int) {
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RecallMessageRequest) GetTopic() *Resource {
+	if x != nil {
+		return x.Topic
+	}
+	return nil
+}
+
+func (x *RecallMessageRequest) GetRecallHandle() string {
+	if x != nil {
+		return x.RecallHandle
+	}
+	return ""
+}
+
+type RecallMessageResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Status        *Status                `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	MessageId     string                 `protobuf:"bytes,2,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallMessageResponse) Reset() {
+	*x = RecallMessageResponse{}
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallMessageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallMessageResponse) ProtoMessage() {}
+
+func (x *RecallMessageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallMessageResponse.ProtoReflect.Descriptor instead.
+func (*RecallMessageResponse) Descriptor() ([]byte, []int) {
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RecallMessageResponse) GetStatus() *Status {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *RecallMessageResponse) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
 }
 
 type SyncLiteSubscriptionRequest struct {
@@ -831,7 +1235,7 @@ type SyncLiteSubscriptionRequest struct {
 
 func (x *SyncLiteSubscriptionRequest) Reset() {
 	*x = SyncLiteSubscriptionRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[14]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -843,7 +1247,7 @@ func (x *SyncLiteSubscriptionRequest) String() string {
 func (*SyncLiteSubscriptionRequest) ProtoMessage() {}
 
 func (x *SyncLiteSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[14]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -856,7 +1260,7 @@ func (x *SyncLiteSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncLiteSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*SyncLiteSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{14}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SyncLiteSubscriptionRequest) GetAction() LiteSubscriptionAction {
@@ -903,7 +1307,7 @@ type SyncLiteSubscriptionResponse struct {
 
 func (x *SyncLiteSubscriptionResponse) Reset() {
 	*x = SyncLiteSubscriptionResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[15]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1319,7 @@ func (x *SyncLiteSubscriptionResponse) String() string {
 func (*SyncLiteSubscriptionResponse) ProtoMessage() {}
 
 func (x *SyncLiteSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[15]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1332,7 @@ func (x *SyncLiteSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncLiteSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*SyncLiteSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{15}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SyncLiteSubscriptionResponse) GetStatus() *Status {
@@ -957,7 +1361,7 @@ type ReceiveMessageRequest struct {
 
 func (x *ReceiveMessageRequest) Reset() {
 	*x = ReceiveMessageRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[16]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1373,7 @@ func (x *ReceiveMessageRequest) String() string {
 func (*ReceiveMessageRequest) ProtoMessage() {}
 
 func (x *ReceiveMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[16]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1386,7 @@ func (x *ReceiveMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveMessageRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveMessageRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{16}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReceiveMessageRequest) GetGroup() *Resource {
@@ -1055,7 +1459,7 @@ type ReceiveMessageResponse struct {
 
 func (x *ReceiveMessageResponse) Reset() {
 	*x = ReceiveMessageResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[17]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1471,7 @@ func (x *ReceiveMessageResponse) String() string {
 func (*ReceiveMessageResponse) ProtoMessage() {}
 
 func (x *ReceiveMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[17]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1484,7 @@ func (x *ReceiveMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveMessageResponse.ProtoReflect.Descriptor instead.
 func (*ReceiveMessageResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{17}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReceiveMessageResponse) GetContent() isReceiveMessageResponse_Content {
@@ -1151,7 +1555,7 @@ type AckMessageRequest struct {
 
 func (x *AckMessageRequest) Reset() {
 	*x = AckMessageRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[18]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1567,7 @@ func (x *AckMessageRequest) String() string {
 func (*AckMessageRequest) ProtoMessage() {}
 
 func (x *AckMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[18]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1580,7 @@ func (x *AckMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckMessageRequest.ProtoReflect.Descriptor instead.
 func (*AckMessageRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{18}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AckMessageRequest) GetGroup() *Resource {
@@ -1211,7 +1615,7 @@ type AckMessageEntry struct {
 
 func (x *AckMessageEntry) Reset() {
 	*x = AckMessageEntry{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[19]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1627,7 @@ func (x *AckMessageEntry) String() string {
 func (*AckMessageEntry) ProtoMessage() {}
 
 func (x *AckMessageEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[19]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1640,7 @@ func (x *AckMessageEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckMessageEntry.ProtoReflect.Descriptor instead.
 func (*AckMessageEntry) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{19}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AckMessageEntry) GetMessageId() string {
@@ -1270,7 +1674,7 @@ type AckMessageResponse struct {
 
 func (x *AckMessageResponse) Reset() {
 	*x = AckMessageResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[20]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1686,7 @@ func (x *AckMessageResponse) String() string {
 func (*AckMessageResponse) ProtoMessage() {}
 
 func (x *AckMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[20]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1699,7 @@ func (x *AckMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckMessageResponse.ProtoReflect.Descriptor instead.
 func (*AckMessageResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{20}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AckMessageResponse) GetStatus() *Status {
@@ -1323,7 +1727,7 @@ type AckMessageResultEntry struct {
 
 func (x *AckMessageResultEntry) Reset() {
 	*x = AckMessageResultEntry{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[21]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1739,7 @@ func (x *AckMessageResultEntry) String() string {
 func (*AckMessageResultEntry) ProtoMessage() {}
 
 func (x *AckMessageResultEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[21]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1752,7 @@ func (x *AckMessageResultEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckMessageResultEntry.ProtoReflect.Descriptor instead.
 func (*AckMessageResultEntry) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{21}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AckMessageResultEntry) GetMessageId() string {
@@ -1386,7 +1790,7 @@ type ChangeInvisibleDurationRequest struct {
 
 func (x *ChangeInvisibleDurationRequest) Reset() {
 	*x = ChangeInvisibleDurationRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[22]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1802,7 @@ func (x *ChangeInvisibleDurationRequest) String() string {
 func (*ChangeInvisibleDurationRequest) ProtoMessage() {}
 
 func (x *ChangeInvisibleDurationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[22]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1815,7 @@ func (x *ChangeInvisibleDurationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeInvisibleDurationRequest.ProtoReflect.Descriptor instead.
 func (*ChangeInvisibleDurationRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{22}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ChangeInvisibleDurationRequest) GetGroup() *Resource {
@@ -1460,7 +1864,7 @@ type ChangeInvisibleDurationResponse struct {
 
 func (x *ChangeInvisibleDurationResponse) Reset() {
 	*x = ChangeInvisibleDurationResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[23]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1472,7 +1876,7 @@ func (x *ChangeInvisibleDurationResponse) String() string {
 func (*ChangeInvisibleDurationResponse) ProtoMessage() {}
 
 func (x *ChangeInvisibleDurationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[23]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1485,7 +1889,7 @@ func (x *ChangeInvisibleDurationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeInvisibleDurationResponse.ProtoReflect.Descriptor instead.
 func (*ChangeInvisibleDurationResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{23}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ChangeInvisibleDurationResponse) GetStatus() *Status {
@@ -1513,7 +1917,7 @@ type ForwardMessageToDeadLetterQueueRequest struct {
 
 func (x *ForwardMessageToDeadLetterQueueRequest) Reset() {
 	*x = ForwardMessageToDeadLetterQueueRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[24]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1929,7 @@ func (x *ForwardMessageToDeadLetterQueueRequest) String() string {
 func (*ForwardMessageToDeadLetterQueueRequest) ProtoMessage() {}
 
 func (x *ForwardMessageToDeadLetterQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[24]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1942,7 @@ func (x *ForwardMessageToDeadLetterQueueRequest) ProtoReflect() protoreflect.Mes
 
 // Deprecated: Use ForwardMessageToDeadLetterQueueRequest.ProtoReflect.Descriptor instead.
 func (*ForwardMessageToDeadLetterQueueRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{24}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ForwardMessageToDeadLetterQueueRequest) GetGroup() *Resource {
@@ -1571,7 +1975,7 @@ type ForwardMessageToDeadLetterQueueResponse struct {
 
 func (x *ForwardMessageToDeadLetterQueueResponse) Reset() {
 	*x = ForwardMessageToDeadLetterQueueResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[25]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +1987,7 @@ func (x *ForwardMessageToDeadLetterQueueResponse) String() string {
 func (*ForwardMessageToDeadLetterQueueResponse) ProtoMessage() {}
 
 func (x *ForwardMessageToDeadLetterQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[25]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +2000,7 @@ func (x *ForwardMessageToDeadLetterQueueResponse) ProtoReflect() protoreflect.Me
 
 // Deprecated: Use ForwardMessageToDeadLetterQueueResponse.ProtoReflect.Descriptor instead.
 func (*ForwardMessageToDeadLetterQueueResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{25}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ForwardMessageToDeadLetterQueueResponse) GetStatus() *Status {
@@ -1614,7 +2018,7 @@ type PullMessageRequest struct {
 
 func (x *PullMessageRequest) Reset() {
 	*x = PullMessageRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[26]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +2030,7 @@ func (x *PullMessageRequest) String() string {
 func (*PullMessageRequest) ProtoMessage() {}
 
 func (x *PullMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[26]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +2043,7 @@ func (x *PullMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PullMessageRequest.ProtoReflect.Descriptor instead.
 func (*PullMessageRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{26}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{31}
 }
 
 type PullMessageResponse struct {
@@ -1654,7 +2058,7 @@ type PullMessageResponse struct {
 
 func (x *PullMessageResponse) Reset() {
 	*x = PullMessageResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[27]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1666,7 +2070,7 @@ func (x *PullMessageResponse) String() string {
 func (*PullMessageResponse) ProtoMessage() {}
 
 func (x *PullMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[27]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1679,7 +2083,7 @@ func (x *PullMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PullMessageResponse.ProtoReflect.Descriptor instead.
 func (*PullMessageResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{27}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PullMessageResponse) GetContent() isPullMessageResponse_Content {
@@ -1716,7 +2120,7 @@ type UpdateOffsetRequest struct {
 
 func (x *UpdateOffsetRequest) Reset() {
 	*x = UpdateOffsetRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[28]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +2132,7 @@ func (x *UpdateOffsetRequest) String() string {
 func (*UpdateOffsetRequest) ProtoMessage() {}
 
 func (x *UpdateOffsetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[28]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +2145,7 @@ func (x *UpdateOffsetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateOffsetRequest.ProtoReflect.Descriptor instead.
 func (*UpdateOffsetRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{28}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{33}
 }
 
 type UpdateOffsetResponse struct {
@@ -1753,7 +2157,7 @@ type UpdateOffsetResponse struct {
 
 func (x *UpdateOffsetResponse) Reset() {
 	*x = UpdateOffsetResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[29]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1765,7 +2169,7 @@ func (x *UpdateOffsetResponse) String() string {
 func (*UpdateOffsetResponse) ProtoMessage() {}
 
 func (x *UpdateOffsetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[29]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1778,7 +2182,7 @@ func (x *UpdateOffsetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateOffsetResponse.ProtoReflect.Descriptor instead.
 func (*UpdateOffsetResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{29}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *UpdateOffsetResponse) GetStatus() *Status {
@@ -1796,7 +2200,7 @@ type GetOffsetRequest struct {
 
 func (x *GetOffsetRequest) Reset() {
 	*x = GetOffsetRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[30]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1808,7 +2212,7 @@ func (x *GetOffsetRequest) String() string {
 func (*GetOffsetRequest) ProtoMessage() {}
 
 func (x *GetOffsetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[30]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1821,7 +2225,7 @@ func (x *GetOffsetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOffsetRequest.ProtoReflect.Descriptor instead.
 func (*GetOffsetRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{30}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{35}
 }
 
 type GetOffsetResponse struct {
@@ -1833,7 +2237,7 @@ type GetOffsetResponse struct {
 
 func (x *GetOffsetResponse) Reset() {
 	*x = GetOffsetResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[31]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1845,7 +2249,7 @@ func (x *GetOffsetResponse) String() string {
 func (*GetOffsetResponse) ProtoMessage() {}
 
 func (x *GetOffsetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[31]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1858,7 +2262,7 @@ func (x *GetOffsetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOffsetResponse.ProtoReflect.Descriptor instead.
 func (*GetOffsetResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{31}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetOffsetResponse) GetStatus() *Status {
@@ -1876,7 +2280,7 @@ type QueryOffsetRequest struct {
 
 func (x *QueryOffsetRequest) Reset() {
 	*x = QueryOffsetRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[32]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +2292,7 @@ func (x *QueryOffsetRequest) String() string {
 func (*QueryOffsetRequest) ProtoMessage() {}
 
 func (x *QueryOffsetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[32]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +2305,7 @@ func (x *QueryOffsetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryOffsetRequest.ProtoReflect.Descriptor instead.
 func (*QueryOffsetRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{32}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{37}
 }
 
 type QueryOffsetResponse struct {
@@ -1913,7 +2317,7 @@ type QueryOffsetResponse struct {
 
 func (x *QueryOffsetResponse) Reset() {
 	*x = QueryOffsetResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[33]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1925,7 +2329,7 @@ func (x *QueryOffsetResponse) String() string {
 func (*QueryOffsetResponse) ProtoMessage() {}
 
 func (x *QueryOffsetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[33]
+	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1938,170 +2342,10 @@ func (x *QueryOffsetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryOffsetResponse.ProtoReflect.Descriptor instead.
 func (*QueryOffsetResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{33}
+	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *QueryOffsetResponse) GetStatus() *Status {
-	if x != nil {
-		return x.Status
-	}
-	return nil
-}
-
-type EndTransactionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *EndTransactionRequest) Reset() {
-	*x = EndTransactionRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[34]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *EndTransactionRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*EndTransactionRequest) ProtoMessage() {}
-
-func (x *EndTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[34]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use EndTransactionRequest.ProtoReflect.Descriptor instead.
-func (*EndTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{34}
-}
-
-type EndTransactionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Status        *Status                `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *EndTransactionResponse) Reset() {
-	*x = EndTransactionResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[35]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *EndTransactionResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*EndTransactionResponse) ProtoMessage() {}
-
-func (x *EndTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[35]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use EndTransactionResponse.ProtoReflect.Descriptor instead.
-func (*EndTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{35}
-}
-
-func (x *EndTransactionResponse) GetStatus() *Status {
-	if x != nil {
-		return x.Status
-	}
-	return nil
-}
-
-type RecallMessageRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RecallMessageRequest) Reset() {
-	*x = RecallMessageRequest{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[36]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RecallMessageRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RecallMessageRequest) ProtoMessage() {}
-
-func (x *RecallMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[36]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RecallMessageRequest.ProtoReflect.Descriptor instead.
-func (*RecallMessageRequest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{36}
-}
-
-type RecallMessageResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Status        *Status                `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RecallMessageResponse) Reset() {
-	*x = RecallMessageResponse{}
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[37]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RecallMessageResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RecallMessageResponse) ProtoMessage() {}
-
-func (x *RecallMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_messaging_proto_msgTypes[37]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RecallMessageResponse.ProtoReflect.Descriptor instead.
-func (*RecallMessageResponse) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_messaging_proto_rawDescGZIP(), []int{37}
-}
-
-func (x *RecallMessageResponse) GetStatus() *Status {
 	if x != nil {
 		return x.Status
 	}
@@ -2128,13 +2372,17 @@ const file_apache_rocketmq_v2_messaging_proto_rawDesc = "" +
 	"\vassignments\x18\x02 \x03(\v2\x1e.apache.rocketmq.v2.AssignmentR\vassignments\"S\n" +
 	"\n" +
 	"Assignment\x12E\n" +
-	"\rmessage_queue\x18\x01 \x01(\v2 .apache.rocketmq.v2.MessageQueueR\fmessageQueue\"\x98\x02\n" +
+	"\rmessage_queue\x18\x01 \x01(\v2 .apache.rocketmq.v2.MessageQueueR\fmessageQueue\"\xa3\x03\n" +
 	"\x10TelemetryCommand\x127\n" +
 	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusH\x01R\x06status\x88\x01\x01\x12:\n" +
-	"\bsettings\x18\x02 \x01(\v2\x1c.apache.rocketmq.v2.SettingsH\x00R\bsettings\x12y\n" +
+	"\bsettings\x18\x02 \x01(\v2\x1c.apache.rocketmq.v2.SettingsH\x00R\bsettings\x12\x88\x01\n" +
+	"$recover_orphaned_transaction_command\x18\x05 \x01(\v25.apache.rocketmq.v2.RecoverOrphanedTransactionCommandH\x00R!recoverOrphanedTransactionCommand\x12y\n" +
 	"\x1fnotify_unsubscribe_lite_command\x18\t \x01(\v20.apache.rocketmq.v2.NotifyUnsubscribeLiteCommandH\x00R\x1cnotifyUnsubscribeLiteCommandB\t\n" +
 	"\acommandB\t\n" +
-	"\a_status\"=\n" +
+	"\a_status\"\x81\x01\n" +
+	"!RecoverOrphanedTransactionCommand\x125\n" +
+	"\amessage\x18\x01 \x01(\v2\x1b.apache.rocketmq.v2.MessageR\amessage\x12%\n" +
+	"\x0etransaction_id\x18\x02 \x01(\tR\rtransactionId\"=\n" +
 	"\x1cNotifyUnsubscribeLiteCommand\x12\x1d\n" +
 	"\n" +
 	"lite_topic\x18\x01 \x01(\tR\tliteTopic\"\x96\x01\n" +
@@ -2154,12 +2402,30 @@ const file_apache_rocketmq_v2_messaging_proto_rawDesc = "" +
 	"\bmessages\x18\x01 \x03(\v2\x1b.apache.rocketmq.v2.MessageR\bmessages\"\x88\x01\n" +
 	"\x13SendMessageResponse\x122\n" +
 	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status\x12=\n" +
-	"\aentries\x18\x02 \x03(\v2#.apache.rocketmq.v2.SendResultEntryR\aentries\"|\n" +
+	"\aentries\x18\x02 \x03(\v2#.apache.rocketmq.v2.SendResultEntryR\aentries\"\xc8\x01\n" +
 	"\x0fSendResultEntry\x122\n" +
 	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status\x12\x1d\n" +
 	"\n" +
-	"message_id\x18\x02 \x01(\tR\tmessageId\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x03R\x06offset\"\xcd\x02\n" +
+	"message_id\x18\x02 \x01(\tR\tmessageId\x12%\n" +
+	"\x0etransaction_id\x18\x03 \x01(\tR\rtransactionId\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12#\n" +
+	"\rrecall_handle\x18\x05 \x01(\tR\frecallHandle\"\xfc\x01\n" +
+	"\x15EndTransactionRequest\x122\n" +
+	"\x05topic\x18\x01 \x01(\v2\x1c.apache.rocketmq.v2.ResourceR\x05topic\x12%\n" +
+	"\x0etransaction_id\x18\x03 \x01(\tR\rtransactionId\x12I\n" +
+	"\n" +
+	"resolution\x18\x04 \x01(\x0e2).apache.rocketmq.v2.TransactionResolutionR\n" +
+	"resolution\x12=\n" +
+	"\x06source\x18\x05 \x01(\x0e2%.apache.rocketmq.v2.TransactionSourceR\x06source\"L\n" +
+	"\x16EndTransactionResponse\x122\n" +
+	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status\"o\n" +
+	"\x14RecallMessageRequest\x122\n" +
+	"\x05topic\x18\x01 \x01(\v2\x1c.apache.rocketmq.v2.ResourceR\x05topic\x12#\n" +
+	"\rrecall_handle\x18\x02 \x01(\tR\frecallHandle\"j\n" +
+	"\x15RecallMessageResponse\x122\n" +
+	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x02 \x01(\tR\tmessageId\"\xcd\x02\n" +
 	"\x1bSyncLiteSubscriptionRequest\x12B\n" +
 	"\x06action\x18\x01 \x01(\x0e2*.apache.rocketmq.v2.LiteSubscriptionActionR\x06action\x122\n" +
 	"\x05topic\x18\x02 \x01(\v2\x1c.apache.rocketmq.v2.ResourceR\x05topic\x122\n" +
@@ -2237,13 +2503,16 @@ const file_apache_rocketmq_v2_messaging_proto_rawDesc = "" +
 	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status\"\x14\n" +
 	"\x12QueryOffsetRequest\"I\n" +
 	"\x13QueryOffsetResponse\x122\n" +
-	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status\"\x17\n" +
-	"\x15EndTransactionRequest\"L\n" +
-	"\x16EndTransactionResponse\x122\n" +
-	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status\"\x16\n" +
-	"\x14RecallMessageRequest\"K\n" +
-	"\x15RecallMessageResponse\x122\n" +
-	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status*d\n" +
+	"\x06status\x18\x01 \x01(\v2\x1a.apache.rocketmq.v2.StatusR\x06status*Y\n" +
+	"\x15TransactionResolution\x12&\n" +
+	"\"TRANSACTION_RESOLUTION_UNSPECIFIED\x10\x00\x12\n" +
+	"\n" +
+	"\x06COMMIT\x10\x01\x12\f\n" +
+	"\bROLLBACK\x10\x02*W\n" +
+	"\x11TransactionSource\x12\x16\n" +
+	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSOURCE_CLIENT\x10\x01\x12\x17\n" +
+	"\x13SOURCE_SERVER_CHECK\x10\x02*d\n" +
 	"\x16LiteSubscriptionAction\x12\x0f\n" +
 	"\vPARTIAL_ADD\x10\x00\x12\x12\n" +
 	"\x0ePARTIAL_REMOVE\x10\x01\x12\x10\n" +
@@ -2256,7 +2525,9 @@ const file_apache_rocketmq_v2_messaging_proto_rawDesc = "" +
 	"\tTelemetry\x12$.apache.rocketmq.v2.TelemetryCommand\x1a$.apache.rocketmq.v2.TelemetryCommand(\x010\x01\x12X\n" +
 	"\tHeartbeat\x12$.apache.rocketmq.v2.HeartbeatRequest\x1a%.apache.rocketmq.v2.HeartbeatResponse\x12\x82\x01\n" +
 	"\x17NotifyClientTermination\x122.apache.rocketmq.v2.NotifyClientTerminationRequest\x1a3.apache.rocketmq.v2.NotifyClientTerminationResponse\x12^\n" +
-	"\vSendMessage\x12&.apache.rocketmq.v2.SendMessageRequest\x1a'.apache.rocketmq.v2.SendMessageResponse\x12y\n" +
+	"\vSendMessage\x12&.apache.rocketmq.v2.SendMessageRequest\x1a'.apache.rocketmq.v2.SendMessageResponse\x12g\n" +
+	"\x0eEndTransaction\x12).apache.rocketmq.v2.EndTransactionRequest\x1a*.apache.rocketmq.v2.EndTransactionResponse\x12d\n" +
+	"\rRecallMessage\x12(.apache.rocketmq.v2.RecallMessageRequest\x1a).apache.rocketmq.v2.RecallMessageResponse\x12y\n" +
 	"\x14SyncLiteSubscription\x12/.apache.rocketmq.v2.SyncLiteSubscriptionRequest\x1a0.apache.rocketmq.v2.SyncLiteSubscriptionResponse\x12i\n" +
 	"\x0eReceiveMessage\x12).apache.rocketmq.v2.ReceiveMessageRequest\x1a*.apache.rocketmq.v2.ReceiveMessageResponse0\x01\x12[\n" +
 	"\n" +
@@ -2266,9 +2537,7 @@ const file_apache_rocketmq_v2_messaging_proto_rawDesc = "" +
 	"\vPullMessage\x12&.apache.rocketmq.v2.PullMessageRequest\x1a'.apache.rocketmq.v2.PullMessageResponse0\x01\x12a\n" +
 	"\fUpdateOffset\x12'.apache.rocketmq.v2.UpdateOffsetRequest\x1a(.apache.rocketmq.v2.UpdateOffsetResponse\x12X\n" +
 	"\tGetOffset\x12$.apache.rocketmq.v2.GetOffsetRequest\x1a%.apache.rocketmq.v2.GetOffsetResponse\x12^\n" +
-	"\vQueryOffset\x12&.apache.rocketmq.v2.QueryOffsetRequest\x1a'.apache.rocketmq.v2.QueryOffsetResponse\x12g\n" +
-	"\x0eEndTransaction\x12).apache.rocketmq.v2.EndTransactionRequest\x1a*.apache.rocketmq.v2.EndTransactionResponse\x12d\n" +
-	"\rRecallMessage\x12(.apache.rocketmq.v2.RecallMessageRequest\x1a).apache.rocketmq.v2.RecallMessageResponseB1Z/github.com/cubbymq/cubby/internal/pb/rocketmqpbb\x06proto3"
+	"\vQueryOffset\x12&.apache.rocketmq.v2.QueryOffsetRequest\x1a'.apache.rocketmq.v2.QueryOffsetResponseB1Z/github.com/cubbymq/cubby/internal/pb/rocketmqpbb\x06proto3"
 
 var (
 	file_apache_rocketmq_v2_messaging_proto_rawDescOnce sync.Once
@@ -2282,154 +2551,163 @@ func file_apache_rocketmq_v2_messaging_proto_rawDescGZIP() []byte {
 	return file_apache_rocketmq_v2_messaging_proto_rawDescData
 }
 
-var file_apache_rocketmq_v2_messaging_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_apache_rocketmq_v2_messaging_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_apache_rocketmq_v2_messaging_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_apache_rocketmq_v2_messaging_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_apache_rocketmq_v2_messaging_proto_goTypes = []any{
-	(LiteSubscriptionAction)(0),                     // 0: apache.rocketmq.v2.LiteSubscriptionAction
-	(*QueryRouteRequest)(nil),                       // 1: apache.rocketmq.v2.QueryRouteRequest
-	(*QueryRouteResponse)(nil),                      // 2: apache.rocketmq.v2.QueryRouteResponse
-	(*QueryAssignmentRequest)(nil),                  // 3: apache.rocketmq.v2.QueryAssignmentRequest
-	(*QueryAssignmentResponse)(nil),                 // 4: apache.rocketmq.v2.QueryAssignmentResponse
-	(*Assignment)(nil),                              // 5: apache.rocketmq.v2.Assignment
-	(*TelemetryCommand)(nil),                        // 6: apache.rocketmq.v2.TelemetryCommand
-	(*NotifyUnsubscribeLiteCommand)(nil),            // 7: apache.rocketmq.v2.NotifyUnsubscribeLiteCommand
-	(*HeartbeatRequest)(nil),                        // 8: apache.rocketmq.v2.HeartbeatRequest
-	(*HeartbeatResponse)(nil),                       // 9: apache.rocketmq.v2.HeartbeatResponse
-	(*NotifyClientTerminationRequest)(nil),          // 10: apache.rocketmq.v2.NotifyClientTerminationRequest
-	(*NotifyClientTerminationResponse)(nil),         // 11: apache.rocketmq.v2.NotifyClientTerminationResponse
-	(*SendMessageRequest)(nil),                      // 12: apache.rocketmq.v2.SendMessageRequest
-	(*SendMessageResponse)(nil),                     // 13: apache.rocketmq.v2.SendMessageResponse
-	(*SendResultEntry)(nil),                         // 14: apache.rocketmq.v2.SendResultEntry
-	(*SyncLiteSubscriptionRequest)(nil),             // 15: apache.rocketmq.v2.SyncLiteSubscriptionRequest
-	(*SyncLiteSubscriptionResponse)(nil),            // 16: apache.rocketmq.v2.SyncLiteSubscriptionResponse
-	(*ReceiveMessageRequest)(nil),                   // 17: apache.rocketmq.v2.ReceiveMessageRequest
-	(*ReceiveMessageResponse)(nil),                  // 18: apache.rocketmq.v2.ReceiveMessageResponse
-	(*AckMessageRequest)(nil),                       // 19: apache.rocketmq.v2.AckMessageRequest
-	(*AckMessageEntry)(nil),                         // 20: apache.rocketmq.v2.AckMessageEntry
-	(*AckMessageResponse)(nil),                      // 21: apache.rocketmq.v2.AckMessageResponse
-	(*AckMessageResultEntry)(nil),                   // 22: apache.rocketmq.v2.AckMessageResultEntry
-	(*ChangeInvisibleDurationRequest)(nil),          // 23: apache.rocketmq.v2.ChangeInvisibleDurationRequest
-	(*ChangeInvisibleDurationResponse)(nil),         // 24: apache.rocketmq.v2.ChangeInvisibleDurationResponse
-	(*ForwardMessageToDeadLetterQueueRequest)(nil),  // 25: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueRequest
-	(*ForwardMessageToDeadLetterQueueResponse)(nil), // 26: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueResponse
-	(*PullMessageRequest)(nil),                      // 27: apache.rocketmq.v2.PullMessageRequest
-	(*PullMessageResponse)(nil),                     // 28: apache.rocketmq.v2.PullMessageResponse
-	(*UpdateOffsetRequest)(nil),                     // 29: apache.rocketmq.v2.UpdateOffsetRequest
-	(*UpdateOffsetResponse)(nil),                    // 30: apache.rocketmq.v2.UpdateOffsetResponse
-	(*GetOffsetRequest)(nil),                        // 31: apache.rocketmq.v2.GetOffsetRequest
-	(*GetOffsetResponse)(nil),                       // 32: apache.rocketmq.v2.GetOffsetResponse
-	(*QueryOffsetRequest)(nil),                      // 33: apache.rocketmq.v2.QueryOffsetRequest
-	(*QueryOffsetResponse)(nil),                     // 34: apache.rocketmq.v2.QueryOffsetResponse
-	(*EndTransactionRequest)(nil),                   // 35: apache.rocketmq.v2.EndTransactionRequest
-	(*EndTransactionResponse)(nil),                  // 36: apache.rocketmq.v2.EndTransactionResponse
-	(*RecallMessageRequest)(nil),                    // 37: apache.rocketmq.v2.RecallMessageRequest
-	(*RecallMessageResponse)(nil),                   // 38: apache.rocketmq.v2.RecallMessageResponse
-	(*Resource)(nil),                                // 39: apache.rocketmq.v2.Resource
-	(*Endpoints)(nil),                               // 40: apache.rocketmq.v2.Endpoints
-	(*Status)(nil),                                  // 41: apache.rocketmq.v2.Status
-	(*MessageQueue)(nil),                            // 42: apache.rocketmq.v2.MessageQueue
-	(*Settings)(nil),                                // 43: apache.rocketmq.v2.Settings
-	(ClientType)(0),                                 // 44: apache.rocketmq.v2.ClientType
-	(*Message)(nil),                                 // 45: apache.rocketmq.v2.Message
-	(*OffsetOption)(nil),                            // 46: apache.rocketmq.v2.OffsetOption
-	(*FilterExpression)(nil),                        // 47: apache.rocketmq.v2.FilterExpression
-	(*durationpb.Duration)(nil),                     // 48: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),                   // 49: google.protobuf.Timestamp
+	(TransactionResolution)(0),                      // 0: apache.rocketmq.v2.TransactionResolution
+	(TransactionSource)(0),                          // 1: apache.rocketmq.v2.TransactionSource
+	(LiteSubscriptionAction)(0),                     // 2: apache.rocketmq.v2.LiteSubscriptionAction
+	(*QueryRouteRequest)(nil),                       // 3: apache.rocketmq.v2.QueryRouteRequest
+	(*QueryRouteResponse)(nil),                      // 4: apache.rocketmq.v2.QueryRouteResponse
+	(*QueryAssignmentRequest)(nil),                  // 5: apache.rocketmq.v2.QueryAssignmentRequest
+	(*QueryAssignmentResponse)(nil),                 // 6: apache.rocketmq.v2.QueryAssignmentResponse
+	(*Assignment)(nil),                              // 7: apache.rocketmq.v2.Assignment
+	(*TelemetryCommand)(nil),                        // 8: apache.rocketmq.v2.TelemetryCommand
+	(*RecoverOrphanedTransactionCommand)(nil),       // 9: apache.rocketmq.v2.RecoverOrphanedTransactionCommand
+	(*NotifyUnsubscribeLiteCommand)(nil),            // 10: apache.rocketmq.v2.NotifyUnsubscribeLiteCommand
+	(*HeartbeatRequest)(nil),                        // 11: apache.rocketmq.v2.HeartbeatRequest
+	(*HeartbeatResponse)(nil),                       // 12: apache.rocketmq.v2.HeartbeatResponse
+	(*NotifyClientTerminationRequest)(nil),          // 13: apache.rocketmq.v2.NotifyClientTerminationRequest
+	(*NotifyClientTerminationResponse)(nil),         // 14: apache.rocketmq.v2.NotifyClientTerminationResponse
+	(*SendMessageRequest)(nil),                      // 15: apache.rocketmq.v2.SendMessageRequest
+	(*SendMessageResponse)(nil),                     // 16: apache.rocketmq.v2.SendMessageResponse
+	(*SendResultEntry)(nil),                         // 17: apache.rocketmq.v2.SendResultEntry
+	(*EndTransactionRequest)(nil),                   // 18: apache.rocketmq.v2.EndTransactionRequest
+	(*EndTransactionResponse)(nil),                  // 19: apache.rocketmq.v2.EndTransactionResponse
+	(*RecallMessageRequest)(nil),                    // 20: apache.rocketmq.v2.RecallMessageRequest
+	(*RecallMessageResponse)(nil),                   // 21: apache.rocketmq.v2.RecallMessageResponse
+	(*SyncLiteSubscriptionRequest)(nil),             // 22: apache.rocketmq.v2.SyncLiteSubscriptionRequest
+	(*SyncLiteSubscriptionResponse)(nil),            // 23: apache.rocketmq.v2.SyncLiteSubscriptionResponse
+	(*ReceiveMessageRequest)(nil),                   // 24: apache.rocketmq.v2.ReceiveMessageRequest
+	(*ReceiveMessageResponse)(nil),                  // 25: apache.rocketmq.v2.ReceiveMessageResponse
+	(*AckMessageRequest)(nil),                       // 26: apache.rocketmq.v2.AckMessageRequest
+	(*AckMessageEntry)(nil),                         // 27: apache.rocketmq.v2.AckMessageEntry
+	(*AckMessageResponse)(nil),                      // 28: apache.rocketmq.v2.AckMessageResponse
+	(*AckMessageResultEntry)(nil),                   // 29: apache.rocketmq.v2.AckMessageResultEntry
+	(*ChangeInvisibleDurationRequest)(nil),          // 30: apache.rocketmq.v2.ChangeInvisibleDurationRequest
+	(*ChangeInvisibleDurationResponse)(nil),         // 31: apache.rocketmq.v2.ChangeInvisibleDurationResponse
+	(*ForwardMessageToDeadLetterQueueRequest)(nil),  // 32: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueRequest
+	(*ForwardMessageToDeadLetterQueueResponse)(nil), // 33: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueResponse
+	(*PullMessageRequest)(nil),                      // 34: apache.rocketmq.v2.PullMessageRequest
+	(*PullMessageResponse)(nil),                     // 35: apache.rocketmq.v2.PullMessageResponse
+	(*UpdateOffsetRequest)(nil),                     // 36: apache.rocketmq.v2.UpdateOffsetRequest
+	(*UpdateOffsetResponse)(nil),                    // 37: apache.rocketmq.v2.UpdateOffsetResponse
+	(*GetOffsetRequest)(nil),                        // 38: apache.rocketmq.v2.GetOffsetRequest
+	(*GetOffsetResponse)(nil),                       // 39: apache.rocketmq.v2.GetOffsetResponse
+	(*QueryOffsetRequest)(nil),                      // 40: apache.rocketmq.v2.QueryOffsetRequest
+	(*QueryOffsetResponse)(nil),                     // 41: apache.rocketmq.v2.QueryOffsetResponse
+	(*Resource)(nil),                                // 42: apache.rocketmq.v2.Resource
+	(*Endpoints)(nil),                               // 43: apache.rocketmq.v2.Endpoints
+	(*Status)(nil),                                  // 44: apache.rocketmq.v2.Status
+	(*MessageQueue)(nil),                            // 45: apache.rocketmq.v2.MessageQueue
+	(*Settings)(nil),                                // 46: apache.rocketmq.v2.Settings
+	(*Message)(nil),                                 // 47: apache.rocketmq.v2.Message
+	(ClientType)(0),                                 // 48: apache.rocketmq.v2.ClientType
+	(*OffsetOption)(nil),                            // 49: apache.rocketmq.v2.OffsetOption
+	(*FilterExpression)(nil),                        // 50: apache.rocketmq.v2.FilterExpression
+	(*durationpb.Duration)(nil),                     // 51: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),                   // 52: google.protobuf.Timestamp
 }
 var file_apache_rocketmq_v2_messaging_proto_depIdxs = []int32{
-	39, // 0: apache.rocketmq.v2.QueryRouteRequest.topic:type_name -> apache.rocketmq.v2.Resource
-	40, // 1: apache.rocketmq.v2.QueryRouteRequest.endpoints:type_name -> apache.rocketmq.v2.Endpoints
-	41, // 2: apache.rocketmq.v2.QueryRouteResponse.status:type_name -> apache.rocketmq.v2.Status
-	42, // 3: apache.rocketmq.v2.QueryRouteResponse.message_queues:type_name -> apache.rocketmq.v2.MessageQueue
-	39, // 4: apache.rocketmq.v2.QueryAssignmentRequest.topic:type_name -> apache.rocketmq.v2.Resource
-	39, // 5: apache.rocketmq.v2.QueryAssignmentRequest.group:type_name -> apache.rocketmq.v2.Resource
-	40, // 6: apache.rocketmq.v2.QueryAssignmentRequest.endpoints:type_name -> apache.rocketmq.v2.Endpoints
-	41, // 7: apache.rocketmq.v2.QueryAssignmentResponse.status:type_name -> apache.rocketmq.v2.Status
-	5,  // 8: apache.rocketmq.v2.QueryAssignmentResponse.assignments:type_name -> apache.rocketmq.v2.Assignment
-	42, // 9: apache.rocketmq.v2.Assignment.message_queue:type_name -> apache.rocketmq.v2.MessageQueue
-	41, // 10: apache.rocketmq.v2.TelemetryCommand.status:type_name -> apache.rocketmq.v2.Status
-	43, // 11: apache.rocketmq.v2.TelemetryCommand.settings:type_name -> apache.rocketmq.v2.Settings
-	7,  // 12: apache.rocketmq.v2.TelemetryCommand.notify_unsubscribe_lite_command:type_name -> apache.rocketmq.v2.NotifyUnsubscribeLiteCommand
-	39, // 13: apache.rocketmq.v2.HeartbeatRequest.group:type_name -> apache.rocketmq.v2.Resource
-	44, // 14: apache.rocketmq.v2.HeartbeatRequest.client_type:type_name -> apache.rocketmq.v2.ClientType
-	41, // 15: apache.rocketmq.v2.HeartbeatResponse.status:type_name -> apache.rocketmq.v2.Status
-	39, // 16: apache.rocketmq.v2.NotifyClientTerminationRequest.group:type_name -> apache.rocketmq.v2.Resource
-	41, // 17: apache.rocketmq.v2.NotifyClientTerminationResponse.status:type_name -> apache.rocketmq.v2.Status
-	45, // 18: apache.rocketmq.v2.SendMessageRequest.messages:type_name -> apache.rocketmq.v2.Message
-	41, // 19: apache.rocketmq.v2.SendMessageResponse.status:type_name -> apache.rocketmq.v2.Status
-	14, // 20: apache.rocketmq.v2.SendMessageResponse.entries:type_name -> apache.rocketmq.v2.SendResultEntry
-	41, // 21: apache.rocketmq.v2.SendResultEntry.status:type_name -> apache.rocketmq.v2.Status
-	0,  // 22: apache.rocketmq.v2.SyncLiteSubscriptionRequest.action:type_name -> apache.rocketmq.v2.LiteSubscriptionAction
-	39, // 23: apache.rocketmq.v2.SyncLiteSubscriptionRequest.topic:type_name -> apache.rocketmq.v2.Resource
-	39, // 24: apache.rocketmq.v2.SyncLiteSubscriptionRequest.group:type_name -> apache.rocketmq.v2.Resource
-	46, // 25: apache.rocketmq.v2.SyncLiteSubscriptionRequest.offset_option:type_name -> apache.rocketmq.v2.OffsetOption
-	41, // 26: apache.rocketmq.v2.SyncLiteSubscriptionResponse.status:type_name -> apache.rocketmq.v2.Status
-	39, // 27: apache.rocketmq.v2.ReceiveMessageRequest.group:type_name -> apache.rocketmq.v2.Resource
-	42, // 28: apache.rocketmq.v2.ReceiveMessageRequest.message_queue:type_name -> apache.rocketmq.v2.MessageQueue
-	47, // 29: apache.rocketmq.v2.ReceiveMessageRequest.filter_expression:type_name -> apache.rocketmq.v2.FilterExpression
-	48, // 30: apache.rocketmq.v2.ReceiveMessageRequest.invisible_duration:type_name -> google.protobuf.Duration
-	48, // 31: apache.rocketmq.v2.ReceiveMessageRequest.long_polling_timeout:type_name -> google.protobuf.Duration
-	41, // 32: apache.rocketmq.v2.ReceiveMessageResponse.status:type_name -> apache.rocketmq.v2.Status
-	45, // 33: apache.rocketmq.v2.ReceiveMessageResponse.message:type_name -> apache.rocketmq.v2.Message
-	49, // 34: apache.rocketmq.v2.ReceiveMessageResponse.delivery_timestamp:type_name -> google.protobuf.Timestamp
-	39, // 35: apache.rocketmq.v2.AckMessageRequest.group:type_name -> apache.rocketmq.v2.Resource
-	39, // 36: apache.rocketmq.v2.AckMessageRequest.topic:type_name -> apache.rocketmq.v2.Resource
-	20, // 37: apache.rocketmq.v2.AckMessageRequest.entries:type_name -> apache.rocketmq.v2.AckMessageEntry
-	41, // 38: apache.rocketmq.v2.AckMessageResponse.status:type_name -> apache.rocketmq.v2.Status
-	22, // 39: apache.rocketmq.v2.AckMessageResponse.entries:type_name -> apache.rocketmq.v2.AckMessageResultEntry
-	41, // 40: apache.rocketmq.v2.AckMessageResultEntry.status:type_name -> apache.rocketmq.v2.Status
-	39, // 41: apache.rocketmq.v2.ChangeInvisibleDurationRequest.group:type_name -> apache.rocketmq.v2.Resource
-	39, // 42: apache.rocketmq.v2.ChangeInvisibleDurationRequest.topic:type_name -> apache.rocketmq.v2.Resource
-	48, // 43: apache.rocketmq.v2.ChangeInvisibleDurationRequest.invisible_duration:type_name -> google.protobuf.Duration
-	41, // 44: apache.rocketmq.v2.ChangeInvisibleDurationResponse.status:type_name -> apache.rocketmq.v2.Status
-	39, // 45: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueRequest.group:type_name -> apache.rocketmq.v2.Resource
-	39, // 46: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueRequest.topic:type_name -> apache.rocketmq.v2.Resource
-	41, // 47: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueResponse.status:type_name -> apache.rocketmq.v2.Status
-	41, // 48: apache.rocketmq.v2.PullMessageResponse.status:type_name -> apache.rocketmq.v2.Status
-	41, // 49: apache.rocketmq.v2.UpdateOffsetResponse.status:type_name -> apache.rocketmq.v2.Status
-	41, // 50: apache.rocketmq.v2.GetOffsetResponse.status:type_name -> apache.rocketmq.v2.Status
-	41, // 51: apache.rocketmq.v2.QueryOffsetResponse.status:type_name -> apache.rocketmq.v2.Status
-	41, // 52: apache.rocketmq.v2.EndTransactionResponse.status:type_name -> apache.rocketmq.v2.Status
-	41, // 53: apache.rocketmq.v2.RecallMessageResponse.status:type_name -> apache.rocketmq.v2.Status
-	1,  // 54: apache.rocketmq.v2.MessagingService.QueryRoute:input_type -> apache.rocketmq.v2.QueryRouteRequest
-	3,  // 55: apache.rocketmq.v2.MessagingService.QueryAssignment:input_type -> apache.rocketmq.v2.QueryAssignmentRequest
-	6,  // 56: apache.rocketmq.v2.MessagingService.Telemetry:input_type -> apache.rocketmq.v2.TelemetryCommand
-	8,  // 57: apache.rocketmq.v2.MessagingService.Heartbeat:input_type -> apache.rocketmq.v2.HeartbeatRequest
-	10, // 58: apache.rocketmq.v2.MessagingService.NotifyClientTermination:input_type -> apache.rocketmq.v2.NotifyClientTerminationRequest
-	12, // 59: apache.rocketmq.v2.MessagingService.SendMessage:input_type -> apache.rocketmq.v2.SendMessageRequest
-	15, // 60: apache.rocketmq.v2.MessagingService.SyncLiteSubscription:input_type -> apache.rocketmq.v2.SyncLiteSubscriptionRequest
-	17, // 61: apache.rocketmq.v2.MessagingService.ReceiveMessage:input_type -> apache.rocketmq.v2.ReceiveMessageRequest
-	19, // 62: apache.rocketmq.v2.MessagingService.AckMessage:input_type -> apache.rocketmq.v2.AckMessageRequest
-	23, // 63: apache.rocketmq.v2.MessagingService.ChangeInvisibleDuration:input_type -> apache.rocketmq.v2.ChangeInvisibleDurationRequest
-	25, // 64: apache.rocketmq.v2.MessagingService.ForwardMessageToDeadLetterQueue:input_type -> apache.rocketmq.v2.ForwardMessageToDeadLetterQueueRequest
-	27, // 65: apache.rocketmq.v2.MessagingService.PullMessage:input_type -> apache.rocketmq.v2.PullMessageRequest
-	29, // 66: apache.rocketmq.v2.MessagingService.UpdateOffset:input_type -> apache.rocketmq.v2.UpdateOffsetRequest
-	31, // 67: apache.rocketmq.v2.MessagingService.GetOffset:input_type -> apache.rocketmq.v2.GetOffsetRequest
-	33, // 68: apache.rocketmq.v2.MessagingService.QueryOffset:input_type -> apache.rocketmq.v2.QueryOffsetRequest
-	35, // 69: apache.rocketmq.v2.MessagingService.EndTransaction:input_type -> apache.rocketmq.v2.EndTransactionRequest
-	37, // 70: apache.rocketmq.v2.MessagingService.RecallMessage:input_type -> apache.rocketmq.v2.RecallMessageRequest
-	2,  // 71: apache.rocketmq.v2.MessagingService.QueryRoute:output_type -> apache.rocketmq.v2.QueryRouteResponse
-	4,  // 72: apache.rocketmq.v2.MessagingService.QueryAssignment:output_type -> apache.rocketmq.v2.QueryAssignmentResponse
-	6,  // 73: apache.rocketmq.v2.MessagingService.Telemetry:output_type -> apache.rocketmq.v2.TelemetryCommand
-	9,  // 74: apache.rocketmq.v2.MessagingService.Heartbeat:output_type -> apache.rocketmq.v2.HeartbeatResponse
-	11, // 75: apache.rocketmq.v2.MessagingService.NotifyClientTermination:output_type -> apache.rocketmq.v2.NotifyClientTerminationResponse
-	13, // 76: apache.rocketmq.v2.MessagingService.SendMessage:output_type -> apache.rocketmq.v2.SendMessageResponse
-	16, // 77: apache.rocketmq.v2.MessagingService.SyncLiteSubscription:output_type -> apache.rocketmq.v2.SyncLiteSubscriptionResponse
-	18, // 78: apache.rocketmq.v2.MessagingService.ReceiveMessage:output_type -> apache.rocketmq.v2.ReceiveMessageResponse
-	21, // 79: apache.rocketmq.v2.MessagingService.AckMessage:output_type -> apache.rocketmq.v2.AckMessageResponse
-	24, // 80: apache.rocketmq.v2.MessagingService.ChangeInvisibleDuration:output_type -> apache.rocketmq.v2.ChangeInvisibleDurationResponse
-	26, // 81: apache.rocketmq.v2.MessagingService.ForwardMessageToDeadLetterQueue:output_type -> apache.rocketmq.v2.ForwardMessageToDeadLetterQueueResponse
-	28, // 82: apache.rocketmq.v2.MessagingService.PullMessage:output_type -> apache.rocketmq.v2.PullMessageResponse
-	30, // 83: apache.rocketmq.v2.MessagingService.UpdateOffset:output_type -> apache.rocketmq.v2.UpdateOffsetResponse
-	32, // 84: apache.rocketmq.v2.MessagingService.GetOffset:output_type -> apache.rocketmq.v2.GetOffsetResponse
-	34, // 85: apache.rocketmq.v2.MessagingService.QueryOffset:output_type -> apache.rocketmq.v2.QueryOffsetResponse
-	36, // 86: apache.rocketmq.v2.MessagingService.EndTransaction:output_type -> apache.rocketmq.v2.EndTransactionResponse
-	38, // 87: apache.rocketmq.v2.MessagingService.RecallMessage:output_type -> apache.rocketmq.v2.RecallMessageResponse
-	71, // [71:88] is the sub-list for method output_type
-	54, // [54:71] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	42, // 0: apache.rocketmq.v2.QueryRouteRequest.topic:type_name -> apache.rocketmq.v2.Resource
+	43, // 1: apache.rocketmq.v2.QueryRouteRequest.endpoints:type_name -> apache.rocketmq.v2.Endpoints
+	44, // 2: apache.rocketmq.v2.QueryRouteResponse.status:type_name -> apache.rocketmq.v2.Status
+	45, // 3: apache.rocketmq.v2.QueryRouteResponse.message_queues:type_name -> apache.rocketmq.v2.MessageQueue
+	42, // 4: apache.rocketmq.v2.QueryAssignmentRequest.topic:type_name -> apache.rocketmq.v2.Resource
+	42, // 5: apache.rocketmq.v2.QueryAssignmentRequest.group:type_name -> apache.rocketmq.v2.Resource
+	43, // 6: apache.rocketmq.v2.QueryAssignmentRequest.endpoints:type_name -> apache.rocketmq.v2.Endpoints
+	44, // 7: apache.rocketmq.v2.QueryAssignmentResponse.status:type_name -> apache.rocketmq.v2.Status
+	7,  // 8: apache.rocketmq.v2.QueryAssignmentResponse.assignments:type_name -> apache.rocketmq.v2.Assignment
+	45, // 9: apache.rocketmq.v2.Assignment.message_queue:type_name -> apache.rocketmq.v2.MessageQueue
+	44, // 10: apache.rocketmq.v2.TelemetryCommand.status:type_name -> apache.rocketmq.v2.Status
+	46, // 11: apache.rocketmq.v2.TelemetryCommand.settings:type_name -> apache.rocketmq.v2.Settings
+	9,  // 12: apache.rocketmq.v2.TelemetryCommand.recover_orphaned_transaction_command:type_name -> apache.rocketmq.v2.RecoverOrphanedTransactionCommand
+	10, // 13: apache.rocketmq.v2.TelemetryCommand.notify_unsubscribe_lite_command:type_name -> apache.rocketmq.v2.NotifyUnsubscribeLiteCommand
+	47, // 14: apache.rocketmq.v2.RecoverOrphanedTransactionCommand.message:type_name -> apache.rocketmq.v2.Message
+	42, // 15: apache.rocketmq.v2.HeartbeatRequest.group:type_name -> apache.rocketmq.v2.Resource
+	48, // 16: apache.rocketmq.v2.HeartbeatRequest.client_type:type_name -> apache.rocketmq.v2.ClientType
+	44, // 17: apache.rocketmq.v2.HeartbeatResponse.status:type_name -> apache.rocketmq.v2.Status
+	42, // 18: apache.rocketmq.v2.NotifyClientTerminationRequest.group:type_name -> apache.rocketmq.v2.Resource
+	44, // 19: apache.rocketmq.v2.NotifyClientTerminationResponse.status:type_name -> apache.rocketmq.v2.Status
+	47, // 20: apache.rocketmq.v2.SendMessageRequest.messages:type_name -> apache.rocketmq.v2.Message
+	44, // 21: apache.rocketmq.v2.SendMessageResponse.status:type_name -> apache.rocketmq.v2.Status
+	17, // 22: apache.rocketmq.v2.SendMessageResponse.entries:type_name -> apache.rocketmq.v2.SendResultEntry
+	44, // 23: apache.rocketmq.v2.SendResultEntry.status:type_name -> apache.rocketmq.v2.Status
+	42, // 24: apache.rocketmq.v2.EndTransactionRequest.topic:type_name -> apache.rocketmq.v2.Resource
+	0,  // 25: apache.rocketmq.v2.EndTransactionRequest.resolution:type_name -> apache.rocketmq.v2.TransactionResolution
+	1,  // 26: apache.rocketmq.v2.EndTransactionRequest.source:type_name -> apache.rocketmq.v2.TransactionSource
+	44, // 27: apache.rocketmq.v2.EndTransactionResponse.status:type_name -> apache.rocketmq.v2.Status
+	42, // 28: apache.rocketmq.v2.RecallMessageRequest.topic:type_name -> apache.rocketmq.v2.Resource
+	44, // 29: apache.rocketmq.v2.RecallMessageResponse.status:type_name -> apache.rocketmq.v2.Status
+	2,  // 30: apache.rocketmq.v2.SyncLiteSubscriptionRequest.action:type_name -> apache.rocketmq.v2.LiteSubscriptionAction
+	42, // 31: apache.rocketmq.v2.SyncLiteSubscriptionRequest.topic:type_name -> apache.rocketmq.v2.Resource
+	42, // 32: apache.rocketmq.v2.SyncLiteSubscriptionRequest.group:type_name -> apache.rocketmq.v2.Resource
+	49, // 33: apache.rocketmq.v2.SyncLiteSubscriptionRequest.offset_option:type_name -> apache.rocketmq.v2.OffsetOption
+	44, // 34: apache.rocketmq.v2.SyncLiteSubscriptionResponse.status:type_name -> apache.rocketmq.v2.Status
+	42, // 35: apache.rocketmq.v2.ReceiveMessageRequest.group:type_name -> apache.rocketmq.v2.Resource
+	45, // 36: apache.rocketmq.v2.ReceiveMessageRequest.message_queue:type_name -> apache.rocketmq.v2.MessageQueue
+	50, // 37: apache.rocketmq.v2.ReceiveMessageRequest.filter_expression:type_name -> apache.rocketmq.v2.FilterExpression
+	51, // 38: apache.rocketmq.v2.ReceiveMessageRequest.invisible_duration:type_name -> google.protobuf.Duration
+	51, // 39: apache.rocketmq.v2.ReceiveMessageRequest.long_polling_timeout:type_name -> google.protobuf.Duration
+	44, // 40: apache.rocketmq.v2.ReceiveMessageResponse.status:type_name -> apache.rocketmq.v2.Status
+	47, // 41: apache.rocketmq.v2.ReceiveMessageResponse.message:type_name -> apache.rocketmq.v2.Message
+	52, // 42: apache.rocketmq.v2.ReceiveMessageResponse.delivery_timestamp:type_name -> google.protobuf.Timestamp
+	42, // 43: apache.rocketmq.v2.AckMessageRequest.group:type_name -> apache.rocketmq.v2.Resource
+	42, // 44: apache.rocketmq.v2.AckMessageRequest.topic:type_name -> apache.rocketmq.v2.Resource
+	27, // 45: apache.rocketmq.v2.AckMessageRequest.entries:type_name -> apache.rocketmq.v2.AckMessageEntry
+	44, // 46: apache.rocketmq.v2.AckMessageResponse.status:type_name -> apache.rocketmq.v2.Status
+	29, // 47: apache.rocketmq.v2.AckMessageResponse.entries:type_name -> apache.rocketmq.v2.AckMessageResultEntry
+	44, // 48: apache.rocketmq.v2.AckMessageResultEntry.status:type_name -> apache.rocketmq.v2.Status
+	42, // 49: apache.rocketmq.v2.ChangeInvisibleDurationRequest.group:type_name -> apache.rocketmq.v2.Resource
+	42, // 50: apache.rocketmq.v2.ChangeInvisibleDurationRequest.topic:type_name -> apache.rocketmq.v2.Resource
+	51, // 51: apache.rocketmq.v2.ChangeInvisibleDurationRequest.invisible_duration:type_name -> google.protobuf.Duration
+	44, // 52: apache.rocketmq.v2.ChangeInvisibleDurationResponse.status:type_name -> apache.rocketmq.v2.Status
+	42, // 53: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueRequest.group:type_name -> apache.rocketmq.v2.Resource
+	42, // 54: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueRequest.topic:type_name -> apache.rocketmq.v2.Resource
+	44, // 55: apache.rocketmq.v2.ForwardMessageToDeadLetterQueueResponse.status:type_name -> apache.rocketmq.v2.Status
+	44, // 56: apache.rocketmq.v2.PullMessageResponse.status:type_name -> apache.rocketmq.v2.Status
+	44, // 57: apache.rocketmq.v2.UpdateOffsetResponse.status:type_name -> apache.rocketmq.v2.Status
+	44, // 58: apache.rocketmq.v2.GetOffsetResponse.status:type_name -> apache.rocketmq.v2.Status
+	44, // 59: apache.rocketmq.v2.QueryOffsetResponse.status:type_name -> apache.rocketmq.v2.Status
+	3,  // 60: apache.rocketmq.v2.MessagingService.QueryRoute:input_type -> apache.rocketmq.v2.QueryRouteRequest
+	5,  // 61: apache.rocketmq.v2.MessagingService.QueryAssignment:input_type -> apache.rocketmq.v2.QueryAssignmentRequest
+	8,  // 62: apache.rocketmq.v2.MessagingService.Telemetry:input_type -> apache.rocketmq.v2.TelemetryCommand
+	11, // 63: apache.rocketmq.v2.MessagingService.Heartbeat:input_type -> apache.rocketmq.v2.HeartbeatRequest
+	13, // 64: apache.rocketmq.v2.MessagingService.NotifyClientTermination:input_type -> apache.rocketmq.v2.NotifyClientTerminationRequest
+	15, // 65: apache.rocketmq.v2.MessagingService.SendMessage:input_type -> apache.rocketmq.v2.SendMessageRequest
+	18, // 66: apache.rocketmq.v2.MessagingService.EndTransaction:input_type -> apache.rocketmq.v2.EndTransactionRequest
+	20, // 67: apache.rocketmq.v2.MessagingService.RecallMessage:input_type -> apache.rocketmq.v2.RecallMessageRequest
+	22, // 68: apache.rocketmq.v2.MessagingService.SyncLiteSubscription:input_type -> apache.rocketmq.v2.SyncLiteSubscriptionRequest
+	24, // 69: apache.rocketmq.v2.MessagingService.ReceiveMessage:input_type -> apache.rocketmq.v2.ReceiveMessageRequest
+	26, // 70: apache.rocketmq.v2.MessagingService.AckMessage:input_type -> apache.rocketmq.v2.AckMessageRequest
+	30, // 71: apache.rocketmq.v2.MessagingService.ChangeInvisibleDuration:input_type -> apache.rocketmq.v2.ChangeInvisibleDurationRequest
+	32, // 72: apache.rocketmq.v2.MessagingService.ForwardMessageToDeadLetterQueue:input_type -> apache.rocketmq.v2.ForwardMessageToDeadLetterQueueRequest
+	34, // 73: apache.rocketmq.v2.MessagingService.PullMessage:input_type -> apache.rocketmq.v2.PullMessageRequest
+	36, // 74: apache.rocketmq.v2.MessagingService.UpdateOffset:input_type -> apache.rocketmq.v2.UpdateOffsetRequest
+	38, // 75: apache.rocketmq.v2.MessagingService.GetOffset:input_type -> apache.rocketmq.v2.GetOffsetRequest
+	40, // 76: apache.rocketmq.v2.MessagingService.QueryOffset:input_type -> apache.rocketmq.v2.QueryOffsetRequest
+	4,  // 77: apache.rocketmq.v2.MessagingService.QueryRoute:output_type -> apache.rocketmq.v2.QueryRouteResponse
+	6,  // 78: apache.rocketmq.v2.MessagingService.QueryAssignment:output_type -> apache.rocketmq.v2.QueryAssignmentResponse
+	8,  // 79: apache.rocketmq.v2.MessagingService.Telemetry:output_type -> apache.rocketmq.v2.TelemetryCommand
+	12, // 80: apache.rocketmq.v2.MessagingService.Heartbeat:output_type -> apache.rocketmq.v2.HeartbeatResponse
+	14, // 81: apache.rocketmq.v2.MessagingService.NotifyClientTermination:output_type -> apache.rocketmq.v2.NotifyClientTerminationResponse
+	16, // 82: apache.rocketmq.v2.MessagingService.SendMessage:output_type -> apache.rocketmq.v2.SendMessageResponse
+	19, // 83: apache.rocketmq.v2.MessagingService.EndTransaction:output_type -> apache.rocketmq.v2.EndTransactionResponse
+	21, // 84: apache.rocketmq.v2.MessagingService.RecallMessage:output_type -> apache.rocketmq.v2.RecallMessageResponse
+	23, // 85: apache.rocketmq.v2.MessagingService.SyncLiteSubscription:output_type -> apache.rocketmq.v2.SyncLiteSubscriptionResponse
+	25, // 86: apache.rocketmq.v2.MessagingService.ReceiveMessage:output_type -> apache.rocketmq.v2.ReceiveMessageResponse
+	28, // 87: apache.rocketmq.v2.MessagingService.AckMessage:output_type -> apache.rocketmq.v2.AckMessageResponse
+	31, // 88: apache.rocketmq.v2.MessagingService.ChangeInvisibleDuration:output_type -> apache.rocketmq.v2.ChangeInvisibleDurationResponse
+	33, // 89: apache.rocketmq.v2.MessagingService.ForwardMessageToDeadLetterQueue:output_type -> apache.rocketmq.v2.ForwardMessageToDeadLetterQueueResponse
+	35, // 90: apache.rocketmq.v2.MessagingService.PullMessage:output_type -> apache.rocketmq.v2.PullMessageResponse
+	37, // 91: apache.rocketmq.v2.MessagingService.UpdateOffset:output_type -> apache.rocketmq.v2.UpdateOffsetResponse
+	39, // 92: apache.rocketmq.v2.MessagingService.GetOffset:output_type -> apache.rocketmq.v2.GetOffsetResponse
+	41, // 93: apache.rocketmq.v2.MessagingService.QueryOffset:output_type -> apache.rocketmq.v2.QueryOffsetResponse
+	77, // [77:94] is the sub-list for method output_type
+	60, // [60:77] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_apache_rocketmq_v2_messaging_proto_init() }
@@ -2440,20 +2718,21 @@ func file_apache_rocketmq_v2_messaging_proto_init() {
 	file_apache_rocketmq_v2_types_proto_init()
 	file_apache_rocketmq_v2_messaging_proto_msgTypes[5].OneofWrappers = []any{
 		(*TelemetryCommand_Settings)(nil),
+		(*TelemetryCommand_RecoverOrphanedTransactionCommand)(nil),
 		(*TelemetryCommand_NotifyUnsubscribeLiteCommand)(nil),
 	}
-	file_apache_rocketmq_v2_messaging_proto_msgTypes[7].OneofWrappers = []any{}
-	file_apache_rocketmq_v2_messaging_proto_msgTypes[9].OneofWrappers = []any{}
-	file_apache_rocketmq_v2_messaging_proto_msgTypes[14].OneofWrappers = []any{}
-	file_apache_rocketmq_v2_messaging_proto_msgTypes[16].OneofWrappers = []any{}
-	file_apache_rocketmq_v2_messaging_proto_msgTypes[17].OneofWrappers = []any{
+	file_apache_rocketmq_v2_messaging_proto_msgTypes[8].OneofWrappers = []any{}
+	file_apache_rocketmq_v2_messaging_proto_msgTypes[10].OneofWrappers = []any{}
+	file_apache_rocketmq_v2_messaging_proto_msgTypes[19].OneofWrappers = []any{}
+	file_apache_rocketmq_v2_messaging_proto_msgTypes[21].OneofWrappers = []any{}
+	file_apache_rocketmq_v2_messaging_proto_msgTypes[22].OneofWrappers = []any{
 		(*ReceiveMessageResponse_Status)(nil),
 		(*ReceiveMessageResponse_Message)(nil),
 		(*ReceiveMessageResponse_DeliveryTimestamp)(nil),
 	}
-	file_apache_rocketmq_v2_messaging_proto_msgTypes[19].OneofWrappers = []any{}
-	file_apache_rocketmq_v2_messaging_proto_msgTypes[22].OneofWrappers = []any{}
-	file_apache_rocketmq_v2_messaging_proto_msgTypes[27].OneofWrappers = []any{
+	file_apache_rocketmq_v2_messaging_proto_msgTypes[24].OneofWrappers = []any{}
+	file_apache_rocketmq_v2_messaging_proto_msgTypes[27].OneofWrappers = []any{}
+	file_apache_rocketmq_v2_messaging_proto_msgTypes[32].OneofWrappers = []any{
 		(*PullMessageResponse_Status)(nil),
 	}
 	type x struct{}
@@ -2461,8 +2740,8 @@ func file_apache_rocketmq_v2_messaging_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_apache_rocketmq_v2_messaging_proto_rawDesc), len(file_apache_rocketmq_v2_messaging_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   38,
+			NumEnums:      3,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

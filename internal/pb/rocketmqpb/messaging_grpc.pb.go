@@ -27,6 +27,8 @@ const (
 	MessagingService_Heartbeat_FullMethodName                       = "/apache.rocketmq.v2.MessagingService/Heartbeat"
 	MessagingService_NotifyClientTermination_FullMethodName         = "/apache.rocketmq.v2.MessagingService/NotifyClientTermination"
 	MessagingService_SendMessage_FullMethodName                     = "/apache.rocketmq.v2.MessagingService/SendMessage"
+	MessagingService_EndTransaction_FullMethodName                  = "/apache.rocketmq.v2.MessagingService/EndTransaction"
+	MessagingService_RecallMessage_FullMethodName                   = "/apache.rocketmq.v2.MessagingService/RecallMessage"
 	MessagingService_SyncLiteSubscription_FullMethodName            = "/apache.rocketmq.v2.MessagingService/SyncLiteSubscription"
 	MessagingService_ReceiveMessage_FullMethodName                  = "/apache.rocketmq.v2.MessagingService/ReceiveMessage"
 	MessagingService_AckMessage_FullMethodName                      = "/apache.rocketmq.v2.MessagingService/AckMessage"
@@ -36,8 +38,6 @@ const (
 	MessagingService_UpdateOffset_FullMethodName                    = "/apache.rocketmq.v2.MessagingService/UpdateOffset"
 	MessagingService_GetOffset_FullMethodName                       = "/apache.rocketmq.v2.MessagingService/GetOffset"
 	MessagingService_QueryOffset_FullMethodName                     = "/apache.rocketmq.v2.MessagingService/QueryOffset"
-	MessagingService_EndTransaction_FullMethodName                  = "/apache.rocketmq.v2.MessagingService/EndTransaction"
-	MessagingService_RecallMessage_FullMethodName                   = "/apache.rocketmq.v2.MessagingService/RecallMessage"
 )
 
 // MessagingServiceClient is the client API for MessagingService service.
@@ -56,6 +56,10 @@ type MessagingServiceClient interface {
 	NotifyClientTermination(ctx context.Context, in *NotifyClientTerminationRequest, opts ...grpc.CallOption) (*NotifyClientTerminationResponse, error)
 	// SendMessage stores messages of one topic.
 	SendMessage(ctx context.Context, in *SendMessageRequest, opts ...grpc.CallOption) (*SendMessageResponse, error)
+	// EndTransaction commits or rolls back a message of a transaction topic.
+	EndTransaction(ctx context.Context, in *EndTransactionRequest, opts ...grpc.CallOption) (*EndTransactionResponse, error)
+	// RecallMessage withdraws a delayed message that is not yet due.
+	RecallMessage(ctx context.Context, in *RecallMessageRequest, opts ...grpc.CallOption) (*RecallMessageResponse, error)
 	// SyncLiteSubscription changes the set of mailboxes that a consumer receives from.
 	SyncLiteSubscription(ctx context.Context, in *SyncLiteSubscriptionRequest, opts ...grpc.CallOption) (*SyncLiteSubscriptionResponse, error)
 	// ReceiveMessage is one long poll. Clients use nothing until the stream ends.
@@ -70,8 +74,6 @@ type MessagingServiceClient interface {
 	UpdateOffset(ctx context.Context, in *UpdateOffsetRequest, opts ...grpc.CallOption) (*UpdateOffsetResponse, error)
 	GetOffset(ctx context.Context, in *GetOffsetRequest, opts ...grpc.CallOption) (*GetOffsetResponse, error)
 	QueryOffset(ctx context.Context, in *QueryOffsetRequest, opts ...grpc.CallOption) (*QueryOffsetResponse, error)
-	EndTransaction(ctx context.Context, in *EndTransactionRequest, opts ...grpc.CallOption) (*EndTransactionResponse, error)
-	RecallMessage(ctx context.Context, in *RecallMessageRequest, opts ...grpc.CallOption) (*RecallMessageResponse, error)
 }
 
 type messagingServiceClient struct {
@@ -139,6 +141,26 @@ func (c *messagingServiceClient) SendMessage(ctx context.Context, in *SendMessag
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SendMessageResponse)
 	err := c.cc.Invoke(ctx, MessagingService_SendMessage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingServiceClient) EndTransaction(ctx context.Context, in *EndTransactionRequest, opts ...grpc.CallOption) (*EndTransactionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EndTransactionResponse)
+	err := c.cc.Invoke(ctx, MessagingService_EndTransaction_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *messagingServiceClient) RecallMessage(ctx context.Context, in *RecallMessageRequest, opts ...grpc.CallOption) (*RecallMessageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecallMessageResponse)
+	err := c.cc.Invoke(ctx, MessagingService_RecallMessage_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -253,26 +275,6 @@ func (c *messagingServiceClient) QueryOffset(ctx context.Context, in *QueryOffse
 	return out, nil
 }
 
-func (c *messagingServiceClient) EndTransaction(ctx context.Context, in *EndTransactionRequest, opts ...grpc.CallOption) (*EndTransactionResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(EndTransactionResponse)
-	err := c.cc.Invoke(ctx, MessagingService_EndTransaction_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *messagingServiceClient) RecallMessage(ctx context.Context, in *RecallMessageRequest, opts ...grpc.CallOption) (*RecallMessageResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(RecallMessageResponse)
-	err := c.cc.Invoke(ctx, MessagingService_RecallMessage_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
 // MessagingServiceServer is the server API for MessagingService service.
 // All implementations should embed UnimplementedMessagingServiceServer
 // for forward compatibility.
@@ -289,6 +291,10 @@ type MessagingServiceServer interface {
 	NotifyClientTermination(context.Context, *NotifyClientTerminationRequest) (*NotifyClientTerminationResponse, error)
 	// SendMessage stores messages of one topic.
 	SendMessage(context.Context, *SendMessageRequest) (*SendMessageResponse, error)
+	// EndTransaction commits or rolls back a message of a transaction topic.
+	EndTransaction(context.Context, *EndTransactionRequest) (*EndTransactionResponse, error)
+	// RecallMessage withdraws a delayed message that is not yet due.
+	RecallMessage(context.Context, *RecallMessageRequest) (*RecallMessageResponse, error)
 	// SyncLiteSubscription changes the set of mailboxes that a consumer receives from.
 	SyncLiteSubscription(context.Context, *SyncLiteSubscriptionRequest) (*SyncLiteSubscriptionResponse, error)
 	// ReceiveMessage is one long poll. Clients use nothing until the stream ends.
@@ -303,8 +309,6 @@ type MessagingServiceServer interface {
 	UpdateOffset(context.Context, *UpdateOffsetRequest) (*UpdateOffsetResponse, error)
 	GetOffset(context.Context, *GetOffsetRequest) (*GetOffsetResponse, error)
 	QueryOffset(context.Context, *QueryOffsetRequest) (*QueryOffsetResponse, error)
-	EndTransaction(context.Context, *EndTransactionRequest) (*EndTransactionResponse, error)
-	RecallMessage(context.Context, *RecallMessageRequest) (*RecallMessageResponse, error)
 }
 
 // UnimplementedMessagingServiceServer should be embedded to have
@@ -332,6 +336,12 @@ func (UnimplementedMessagingServiceServer) NotifyClientTermination(context.Conte
 func (UnimplementedMessagingServiceServer) SendMessage(context.Context, *SendMessageRequest) (*SendMessageResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SendMessage not implemented")
 }
+func (UnimplementedMessagingServiceServer) EndTransaction(context.Context, *EndTransactionRequest) (*EndTransactionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndTransaction not implemented")
+}
+func (UnimplementedMessagingServiceServer) RecallMessage(context.Context, *RecallMessageRequest) (*RecallMessageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecallMessage not implemented")
+}
 func (UnimplementedMessagingServiceServer) SyncLiteSubscription(context.Context, *SyncLiteSubscriptionRequest) (*SyncLiteSubscriptionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SyncLiteSubscription not implemented")
 }
@@ -358,12 +368,6 @@ func (UnimplementedMessagingServiceServer) GetOffset(context.Context, *GetOffset
 }
 func (UnimplementedMessagingServiceServer) QueryOffset(context.Context, *QueryOffsetRequest) (*QueryOffsetResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method QueryOffset not implemented")
-}
-func (UnimplementedMessagingServiceServer) EndTransaction(context.Context, *EndTransactionRequest) (*EndTransactionResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method EndTransaction not implemented")
-}
-func (UnimplementedMessagingServiceServer) RecallMessage(context.Context, *RecallMessageRequest) (*RecallMessageResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method RecallMessage not implemented")
 }
 func (UnimplementedMessagingServiceServer) testEmbeddedByValue() {}
 
@@ -478,6 +482,42 @@ func _MessagingService_SendMessage_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MessagingServiceServer).SendMessage(ctx, req.(*SendMessageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MessagingService_EndTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EndTransactionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServiceServer).EndTransaction(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MessagingService_EndTransaction_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServiceServer).EndTransaction(ctx, req.(*EndTransactionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MessagingService_RecallMessage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecallMessageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServiceServer).RecallMessage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MessagingService_RecallMessage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServiceServer).RecallMessage(ctx, req.(*RecallMessageRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -630,42 +670,6 @@ func _MessagingService_QueryOffset_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
-func _MessagingService_EndTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(EndTransactionRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(MessagingServiceServer).EndTransaction(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: MessagingService_EndTransaction_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(MessagingServiceServer).EndTransaction(ctx, req.(*EndTransactionRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _MessagingService_RecallMessage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(RecallMessageRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(MessagingServiceServer).RecallMessage(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: MessagingService_RecallMessage_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(MessagingServiceServer).RecallMessage(ctx, req.(*RecallMessageRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
 // MessagingService_ServiceDesc is the grpc.ServiceDesc for MessagingService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -694,6 +698,14 @@ var MessagingService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _MessagingService_SendMessage_Handler,
 		},
 		{
+			MethodName: "EndTransaction",
+			Handler:    _MessagingService_EndTransaction_Handler,
+		},
+		{
+			MethodName: "RecallMessage",
+			Handler:    _MessagingService_RecallMessage_Handler,
+		},
+		{
 			MethodName: "SyncLiteSubscription",
 			Handler:    _MessagingService_SyncLiteSubscription_Handler,
 		},
@@ -720,14 +732,6 @@ var MessagingService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "QueryOffset",
 			Handler:    _MessagingService_QueryOffset_Handler,
-		},
-		{
-			MethodName: "EndTransaction",
-			Handler:    _MessagingService_EndTransaction_Handler,
-		},
-		{
-			MethodName: "RecallMessage",
-			Handler:    _MessagingService_RecallMessage_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -41,13 +41,17 @@ const (
 	Code_ILLEGAL_CONSUMER_GROUP              Code = 40003
 	Code_ILLEGAL_MESSAGE_TAG                 Code = 40004
 	Code_ILLEGAL_MESSAGE_KEY                 Code = 40005
+	Code_ILLEGAL_MESSAGE_GROUP               Code = 40006
 	Code_ILLEGAL_MESSAGE_PROPERTY_KEY        Code = 40007
+	Code_INVALID_TRANSACTION_ID              Code = 40008
 	Code_ILLEGAL_MESSAGE_ID                  Code = 40009
 	Code_ILLEGAL_FILTER_EXPRESSION           Code = 40010
 	Code_ILLEGAL_INVISIBLE_TIME              Code = 40011
+	Code_ILLEGAL_DELIVERY_TIME               Code = 40012
 	Code_INVALID_RECEIPT_HANDLE              Code = 40013
 	Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE Code = 40014
 	Code_UNRECOGNIZED_CLIENT_TYPE            Code = 40015
+	Code_MESSAGE_CORRUPTED                   Code = 40016
 	Code_CLIENT_ID_REQUIRED                  Code = 40017
 	Code_ILLEGAL_OFFSET                      Code = 40019
 	Code_ILLEGAL_LITE_TOPIC                  Code = 40020
@@ -80,13 +84,17 @@ var (
 		40003: "ILLEGAL_CONSUMER_GROUP",
 		40004: "ILLEGAL_MESSAGE_TAG",
 		40005: "ILLEGAL_MESSAGE_KEY",
+		40006: "ILLEGAL_MESSAGE_GROUP",
 		40007: "ILLEGAL_MESSAGE_PROPERTY_KEY",
+		40008: "INVALID_TRANSACTION_ID",
 		40009: "ILLEGAL_MESSAGE_ID",
 		40010: "ILLEGAL_FILTER_EXPRESSION",
 		40011: "ILLEGAL_INVISIBLE_TIME",
+		40012: "ILLEGAL_DELIVERY_TIME",
 		40013: "INVALID_RECEIPT_HANDLE",
 		40014: "MESSAGE_PROPERTY_CONFLICT_WITH_TYPE",
 		40015: "UNRECOGNIZED_CLIENT_TYPE",
+		40016: "MESSAGE_CORRUPTED",
 		40017: "CLIENT_ID_REQUIRED",
 		40019: "ILLEGAL_OFFSET",
 		40020: "ILLEGAL_LITE_TOPIC",
@@ -116,13 +124,17 @@ var (
 		"ILLEGAL_CONSUMER_GROUP":              40003,
 		"ILLEGAL_MESSAGE_TAG":                 40004,
 		"ILLEGAL_MESSAGE_KEY":                 40005,
+		"ILLEGAL_MESSAGE_GROUP":               40006,
 		"ILLEGAL_MESSAGE_PROPERTY_KEY":        40007,
+		"INVALID_TRANSACTION_ID":              40008,
 		"ILLEGAL_MESSAGE_ID":                  40009,
 		"ILLEGAL_FILTER_EXPRESSION":           40010,
 		"ILLEGAL_INVISIBLE_TIME":              40011,
+		"ILLEGAL_DELIVERY_TIME":               40012,
 		"INVALID_RECEIPT_HANDLE":              40013,
 		"MESSAGE_PROPERTY_CONFLICT_WITH_TYPE": 40014,
 		"UNRECOGNIZED_CLIENT_TYPE":            40015,
+		"MESSAGE_CORRUPTED":                   40016,
 		"CLIENT_ID_REQUIRED":                  40017,
 		"ILLEGAL_OFFSET":                      40019,
 		"ILLEGAL_LITE_TOPIC":                  40020,
@@ -585,7 +597,7 @@ func (x OffsetOption_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use OffsetOption_Policy.Descriptor instead.
 func (OffsetOption_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{10, 0}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Status is how a call went. Refusals travel here, inside a successful gRPC call.
@@ -1023,9 +1035,12 @@ type SystemProperties struct {
 	// The message's offset in its mailbox.
 	QueueOffset *int64 `protobuf:"varint,14,opt,name=queue_offset,json=queueOffset,proto3,oneof" json:"queue_offset,omitempty"`
 	// Counts from 1.
-	DeliveryAttempt *int32  `protobuf:"varint,16,opt,name=delivery_attempt,json=deliveryAttempt,proto3,oneof" json:"delivery_attempt,omitempty"`
-	MessageGroup    *string `protobuf:"bytes,17,opt,name=message_group,json=messageGroup,proto3,oneof" json:"message_group,omitempty"`
-	// The mailbox.
+	DeliveryAttempt *int32 `protobuf:"varint,16,opt,name=delivery_attempt,json=deliveryAttempt,proto3,oneof" json:"delivery_attempt,omitempty"`
+	// The mailbox, on a FIFO topic.
+	MessageGroup *string `protobuf:"bytes,17,opt,name=message_group,json=messageGroup,proto3,oneof" json:"message_group,omitempty"`
+	// Set on a topic of dead letters.
+	DeadLetterQueue *DeadLetterQueue `protobuf:"bytes,20,opt,name=dead_letter_queue,json=deadLetterQueue,proto3,oneof" json:"dead_letter_queue,omitempty"`
+	// The mailbox, on a lite topic.
 	LiteTopic     *string `protobuf:"bytes,21,opt,name=lite_topic,json=liteTopic,proto3,oneof" json:"lite_topic,omitempty"`
 	Priority      *int32  `protobuf:"varint,22,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1160,6 +1175,13 @@ func (x *SystemProperties) GetMessageGroup() string {
 	return ""
 }
 
+func (x *SystemProperties) GetDeadLetterQueue() *DeadLetterQueue {
+	if x != nil {
+		return x.DeadLetterQueue
+	}
+	return nil
+}
+
 func (x *SystemProperties) GetLiteTopic() string {
 	if x != nil && x.LiteTopic != nil {
 		return *x.LiteTopic
@@ -1174,6 +1196,59 @@ func (x *SystemProperties) GetPriority() int32 {
 	return 0
 }
 
+// DeadLetterQueue says where a dead letter came from.
+type DeadLetterQueue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	MessageId     string                 `protobuf:"bytes,2,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeadLetterQueue) Reset() {
+	*x = DeadLetterQueue{}
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeadLetterQueue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeadLetterQueue) ProtoMessage() {}
+
+func (x *DeadLetterQueue) ProtoReflect() protoreflect.Message {
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeadLetterQueue.ProtoReflect.Descriptor instead.
+func (*DeadLetterQueue) Descriptor() ([]byte, []int) {
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *DeadLetterQueue) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *DeadLetterQueue) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
+}
+
 // Digest lets a consumer check a body.
 type Digest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1185,7 +1260,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[8]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1272,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[8]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1285,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{8}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Digest) GetType() DigestType {
@@ -1237,7 +1312,7 @@ type FilterExpression struct {
 
 func (x *FilterExpression) Reset() {
 	*x = FilterExpression{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[9]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1324,7 @@ func (x *FilterExpression) String() string {
 func (*FilterExpression) ProtoMessage() {}
 
 func (x *FilterExpression) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[9]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1337,7 @@ func (x *FilterExpression) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterExpression.ProtoReflect.Descriptor instead.
 func (*FilterExpression) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{9}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FilterExpression) GetType() FilterType {
@@ -1295,7 +1370,7 @@ type OffsetOption struct {
 
 func (x *OffsetOption) Reset() {
 	*x = OffsetOption{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[10]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1382,7 @@ func (x *OffsetOption) String() string {
 func (*OffsetOption) ProtoMessage() {}
 
 func (x *OffsetOption) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[10]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1395,7 @@ func (x *OffsetOption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffsetOption.ProtoReflect.Descriptor instead.
 func (*OffsetOption) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{10}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OffsetOption) GetOffsetType() isOffsetOption_OffsetType {
@@ -1413,7 +1488,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[11]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1500,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[11]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1513,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{11}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Settings) GetClientType() ClientType {
@@ -1512,7 +1587,7 @@ type RetryPolicy struct {
 
 func (x *RetryPolicy) Reset() {
 	*x = RetryPolicy{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[12]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1599,7 @@ func (x *RetryPolicy) String() string {
 func (*RetryPolicy) ProtoMessage() {}
 
 func (x *RetryPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[12]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1612,7 @@ func (x *RetryPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryPolicy.ProtoReflect.Descriptor instead.
 func (*RetryPolicy) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{12}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RetryPolicy) GetMaxAttempts() int32 {
@@ -1599,7 +1674,7 @@ type ExponentialBackoff struct {
 
 func (x *ExponentialBackoff) Reset() {
 	*x = ExponentialBackoff{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[13]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1686,7 @@ func (x *ExponentialBackoff) String() string {
 func (*ExponentialBackoff) ProtoMessage() {}
 
 func (x *ExponentialBackoff) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[13]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1699,7 @@ func (x *ExponentialBackoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExponentialBackoff.ProtoReflect.Descriptor instead.
 func (*ExponentialBackoff) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{13}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExponentialBackoff) GetInitial() *durationpb.Duration {
@@ -1657,7 +1732,7 @@ type CustomizedBackoff struct {
 
 func (x *CustomizedBackoff) Reset() {
 	*x = CustomizedBackoff{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[14]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1669,7 +1744,7 @@ func (x *CustomizedBackoff) String() string {
 func (*CustomizedBackoff) ProtoMessage() {}
 
 func (x *CustomizedBackoff) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[14]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1682,7 +1757,7 @@ func (x *CustomizedBackoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CustomizedBackoff.ProtoReflect.Descriptor instead.
 func (*CustomizedBackoff) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{14}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CustomizedBackoff) GetNext() []*durationpb.Duration {
@@ -1705,7 +1780,7 @@ type Publishing struct {
 
 func (x *Publishing) Reset() {
 	*x = Publishing{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[15]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +1792,7 @@ func (x *Publishing) String() string {
 func (*Publishing) ProtoMessage() {}
 
 func (x *Publishing) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[15]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +1805,7 @@ func (x *Publishing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publishing.ProtoReflect.Descriptor instead.
 func (*Publishing) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{15}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Publishing) GetTopics() []*Resource {
@@ -1759,7 +1834,8 @@ type Subscription struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Group         *Resource              `protobuf:"bytes,1,opt,name=group,proto3,oneof" json:"group,omitempty"`
 	Subscriptions []*SubscriptionEntry   `protobuf:"bytes,2,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
-	// Has a push consumer report a failure with the dead-letter call.
+	// Has a push consumer run the messages of a response one after the other, and
+	// report a failure with the dead-letter call.
 	Fifo               *bool                `protobuf:"varint,3,opt,name=fifo,proto3,oneof" json:"fifo,omitempty"`
 	ReceiveBatchSize   *int32               `protobuf:"varint,4,opt,name=receive_batch_size,json=receiveBatchSize,proto3,oneof" json:"receive_batch_size,omitempty"`
 	LongPollingTimeout *durationpb.Duration `protobuf:"bytes,5,opt,name=long_polling_timeout,json=longPollingTimeout,proto3,oneof" json:"long_polling_timeout,omitempty"`
@@ -1773,7 +1849,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[16]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +1861,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[16]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +1874,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{16}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Subscription) GetGroup() *Resource {
@@ -1860,7 +1936,7 @@ type SubscriptionEntry struct {
 
 func (x *SubscriptionEntry) Reset() {
 	*x = SubscriptionEntry{}
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[17]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1872,7 +1948,7 @@ func (x *SubscriptionEntry) String() string {
 func (*SubscriptionEntry) ProtoMessage() {}
 
 func (x *SubscriptionEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[17]
+	mi := &file_apache_rocketmq_v2_types_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1885,7 +1961,7 @@ func (x *SubscriptionEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionEntry.ProtoReflect.Descriptor instead.
 func (*SubscriptionEntry) Descriptor() ([]byte, []int) {
-	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{17}
+	return file_apache_rocketmq_v2_types_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SubscriptionEntry) GetTopic() *Resource {
@@ -1938,7 +2014,7 @@ const file_apache_rocketmq_v2_types_proto_rawDesc = "" +
 	"\x04body\x18\x04 \x01(\fR\x04body\x1aA\n" +
 	"\x13UserPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa7\a\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x93\b\n" +
 	"\x10SystemProperties\x12\x15\n" +
 	"\x03tag\x18\x01 \x01(\tH\x00R\x03tag\x88\x01\x01\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x1d\n" +
@@ -1955,19 +2031,25 @@ const file_apache_rocketmq_v2_types_proto_rawDesc = "" +
 	"\x0ereceipt_handle\x18\f \x01(\tH\x03R\rreceiptHandle\x88\x01\x01\x12&\n" +
 	"\fqueue_offset\x18\x0e \x01(\x03H\x04R\vqueueOffset\x88\x01\x01\x12.\n" +
 	"\x10delivery_attempt\x18\x10 \x01(\x05H\x05R\x0fdeliveryAttempt\x88\x01\x01\x12(\n" +
-	"\rmessage_group\x18\x11 \x01(\tH\x06R\fmessageGroup\x88\x01\x01\x12\"\n" +
+	"\rmessage_group\x18\x11 \x01(\tH\x06R\fmessageGroup\x88\x01\x01\x12T\n" +
+	"\x11dead_letter_queue\x18\x14 \x01(\v2#.apache.rocketmq.v2.DeadLetterQueueH\aR\x0fdeadLetterQueue\x88\x01\x01\x12\"\n" +
 	"\n" +
-	"lite_topic\x18\x15 \x01(\tH\aR\tliteTopic\x88\x01\x01\x12\x1f\n" +
-	"\bpriority\x18\x16 \x01(\x05H\bR\bpriority\x88\x01\x01B\x06\n" +
+	"lite_topic\x18\x15 \x01(\tH\bR\tliteTopic\x88\x01\x01\x12\x1f\n" +
+	"\bpriority\x18\x16 \x01(\x05H\tR\bpriority\x88\x01\x01B\x06\n" +
 	"\x04_tagB\x12\n" +
 	"\x10_store_timestampB\x15\n" +
 	"\x13_delivery_timestampB\x11\n" +
 	"\x0f_receipt_handleB\x0f\n" +
 	"\r_queue_offsetB\x13\n" +
 	"\x11_delivery_attemptB\x10\n" +
-	"\x0e_message_groupB\r\n" +
+	"\x0e_message_groupB\x14\n" +
+	"\x12_dead_letter_queueB\r\n" +
 	"\v_lite_topicB\v\n" +
-	"\t_priority\"X\n" +
+	"\t_priority\"F\n" +
+	"\x0fDeadLetterQueue\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x02 \x01(\tR\tmessageId\"X\n" +
 	"\x06Digest\x122\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x1e.apache.rocketmq.v2.DigestTypeR\x04type\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\tR\bchecksum\"f\n" +
@@ -2034,7 +2116,7 @@ const file_apache_rocketmq_v2_types_proto_rawDesc = "" +
 	"\x05topic\x18\x01 \x01(\v2\x1c.apache.rocketmq.v2.ResourceR\x05topic\x12D\n" +
 	"\n" +
 	"expression\x18\x02 \x01(\v2$.apache.rocketmq.v2.FilterExpressionR\n" +
-	"expression*\x9f\a\n" +
+	"expression*\x90\b\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x02OK\x10\xa0\x9c\x01\x12\x16\n" +
@@ -2044,14 +2126,18 @@ const file_apache_rocketmq_v2_types_proto_rawDesc = "" +
 	"\rILLEGAL_TOPIC\x10¸\x02\x12\x1c\n" +
 	"\x16ILLEGAL_CONSUMER_GROUP\x10ø\x02\x12\x19\n" +
 	"\x13ILLEGAL_MESSAGE_TAG\x10ĸ\x02\x12\x19\n" +
-	"\x13ILLEGAL_MESSAGE_KEY\x10Ÿ\x02\x12\"\n" +
-	"\x1cILLEGAL_MESSAGE_PROPERTY_KEY\x10Ǹ\x02\x12\x18\n" +
+	"\x13ILLEGAL_MESSAGE_KEY\x10Ÿ\x02\x12\x1b\n" +
+	"\x15ILLEGAL_MESSAGE_GROUP\x10Ƹ\x02\x12\"\n" +
+	"\x1cILLEGAL_MESSAGE_PROPERTY_KEY\x10Ǹ\x02\x12\x1c\n" +
+	"\x16INVALID_TRANSACTION_ID\x10ȸ\x02\x12\x18\n" +
 	"\x12ILLEGAL_MESSAGE_ID\x10ɸ\x02\x12\x1f\n" +
 	"\x19ILLEGAL_FILTER_EXPRESSION\x10ʸ\x02\x12\x1c\n" +
-	"\x16ILLEGAL_INVISIBLE_TIME\x10˸\x02\x12\x1c\n" +
+	"\x16ILLEGAL_INVISIBLE_TIME\x10˸\x02\x12\x1b\n" +
+	"\x15ILLEGAL_DELIVERY_TIME\x10̸\x02\x12\x1c\n" +
 	"\x16INVALID_RECEIPT_HANDLE\x10\u0378\x02\x12)\n" +
 	"#MESSAGE_PROPERTY_CONFLICT_WITH_TYPE\x10θ\x02\x12\x1e\n" +
-	"\x18UNRECOGNIZED_CLIENT_TYPE\x10ϸ\x02\x12\x18\n" +
+	"\x18UNRECOGNIZED_CLIENT_TYPE\x10ϸ\x02\x12\x17\n" +
+	"\x11MESSAGE_CORRUPTED\x10и\x02\x12\x18\n" +
 	"\x12CLIENT_ID_REQUIRED\x10Ѹ\x02\x12\x14\n" +
 	"\x0eILLEGAL_OFFSET\x10Ӹ\x02\x12\x18\n" +
 	"\x12ILLEGAL_LITE_TOPIC\x10Ը\x02\x12\x0f\n" +
@@ -2125,7 +2211,7 @@ func file_apache_rocketmq_v2_types_proto_rawDescGZIP() []byte {
 }
 
 var file_apache_rocketmq_v2_types_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_apache_rocketmq_v2_types_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_apache_rocketmq_v2_types_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_apache_rocketmq_v2_types_proto_goTypes = []any{
 	(Code)(0),                     // 0: apache.rocketmq.v2.Code
 	(AddressScheme)(0),            // 1: apache.rocketmq.v2.AddressScheme
@@ -2144,19 +2230,20 @@ var file_apache_rocketmq_v2_types_proto_goTypes = []any{
 	(*Broker)(nil),                // 14: apache.rocketmq.v2.Broker
 	(*Message)(nil),               // 15: apache.rocketmq.v2.Message
 	(*SystemProperties)(nil),      // 16: apache.rocketmq.v2.SystemProperties
-	(*Digest)(nil),                // 17: apache.rocketmq.v2.Digest
-	(*FilterExpression)(nil),      // 18: apache.rocketmq.v2.FilterExpression
-	(*OffsetOption)(nil),          // 19: apache.rocketmq.v2.OffsetOption
-	(*Settings)(nil),              // 20: apache.rocketmq.v2.Settings
-	(*RetryPolicy)(nil),           // 21: apache.rocketmq.v2.RetryPolicy
-	(*ExponentialBackoff)(nil),    // 22: apache.rocketmq.v2.ExponentialBackoff
-	(*CustomizedBackoff)(nil),     // 23: apache.rocketmq.v2.CustomizedBackoff
-	(*Publishing)(nil),            // 24: apache.rocketmq.v2.Publishing
-	(*Subscription)(nil),          // 25: apache.rocketmq.v2.Subscription
-	(*SubscriptionEntry)(nil),     // 26: apache.rocketmq.v2.SubscriptionEntry
-	nil,                           // 27: apache.rocketmq.v2.Message.UserPropertiesEntry
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*DeadLetterQueue)(nil),       // 17: apache.rocketmq.v2.DeadLetterQueue
+	(*Digest)(nil),                // 18: apache.rocketmq.v2.Digest
+	(*FilterExpression)(nil),      // 19: apache.rocketmq.v2.FilterExpression
+	(*OffsetOption)(nil),          // 20: apache.rocketmq.v2.OffsetOption
+	(*Settings)(nil),              // 21: apache.rocketmq.v2.Settings
+	(*RetryPolicy)(nil),           // 22: apache.rocketmq.v2.RetryPolicy
+	(*ExponentialBackoff)(nil),    // 23: apache.rocketmq.v2.ExponentialBackoff
+	(*CustomizedBackoff)(nil),     // 24: apache.rocketmq.v2.CustomizedBackoff
+	(*Publishing)(nil),            // 25: apache.rocketmq.v2.Publishing
+	(*Subscription)(nil),          // 26: apache.rocketmq.v2.Subscription
+	(*SubscriptionEntry)(nil),     // 27: apache.rocketmq.v2.SubscriptionEntry
+	nil,                           // 28: apache.rocketmq.v2.Message.UserPropertiesEntry
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
 }
 var file_apache_rocketmq_v2_types_proto_depIdxs = []int32{
 	0,  // 0: apache.rocketmq.v2.Status.code:type_name -> apache.rocketmq.v2.Code
@@ -2168,37 +2255,38 @@ var file_apache_rocketmq_v2_types_proto_depIdxs = []int32{
 	3,  // 6: apache.rocketmq.v2.MessageQueue.accept_message_types:type_name -> apache.rocketmq.v2.MessageType
 	11, // 7: apache.rocketmq.v2.Broker.endpoints:type_name -> apache.rocketmq.v2.Endpoints
 	10, // 8: apache.rocketmq.v2.Message.topic:type_name -> apache.rocketmq.v2.Resource
-	27, // 9: apache.rocketmq.v2.Message.user_properties:type_name -> apache.rocketmq.v2.Message.UserPropertiesEntry
+	28, // 9: apache.rocketmq.v2.Message.user_properties:type_name -> apache.rocketmq.v2.Message.UserPropertiesEntry
 	16, // 10: apache.rocketmq.v2.Message.system_properties:type_name -> apache.rocketmq.v2.SystemProperties
-	17, // 11: apache.rocketmq.v2.SystemProperties.body_digest:type_name -> apache.rocketmq.v2.Digest
+	18, // 11: apache.rocketmq.v2.SystemProperties.body_digest:type_name -> apache.rocketmq.v2.Digest
 	5,  // 12: apache.rocketmq.v2.SystemProperties.body_encoding:type_name -> apache.rocketmq.v2.Encoding
 	3,  // 13: apache.rocketmq.v2.SystemProperties.message_type:type_name -> apache.rocketmq.v2.MessageType
-	28, // 14: apache.rocketmq.v2.SystemProperties.born_timestamp:type_name -> google.protobuf.Timestamp
-	28, // 15: apache.rocketmq.v2.SystemProperties.store_timestamp:type_name -> google.protobuf.Timestamp
-	28, // 16: apache.rocketmq.v2.SystemProperties.delivery_timestamp:type_name -> google.protobuf.Timestamp
-	4,  // 17: apache.rocketmq.v2.Digest.type:type_name -> apache.rocketmq.v2.DigestType
-	6,  // 18: apache.rocketmq.v2.FilterExpression.type:type_name -> apache.rocketmq.v2.FilterType
-	8,  // 19: apache.rocketmq.v2.OffsetOption.policy:type_name -> apache.rocketmq.v2.OffsetOption.Policy
-	7,  // 20: apache.rocketmq.v2.Settings.client_type:type_name -> apache.rocketmq.v2.ClientType
-	21, // 21: apache.rocketmq.v2.Settings.backoff_policy:type_name -> apache.rocketmq.v2.RetryPolicy
-	24, // 22: apache.rocketmq.v2.Settings.publishing:type_name -> apache.rocketmq.v2.Publishing
-	25, // 23: apache.rocketmq.v2.Settings.subscription:type_name -> apache.rocketmq.v2.Subscription
-	22, // 24: apache.rocketmq.v2.RetryPolicy.exponential_backoff:type_name -> apache.rocketmq.v2.ExponentialBackoff
-	23, // 25: apache.rocketmq.v2.RetryPolicy.customized_backoff:type_name -> apache.rocketmq.v2.CustomizedBackoff
-	29, // 26: apache.rocketmq.v2.ExponentialBackoff.initial:type_name -> google.protobuf.Duration
-	29, // 27: apache.rocketmq.v2.ExponentialBackoff.max:type_name -> google.protobuf.Duration
-	29, // 28: apache.rocketmq.v2.CustomizedBackoff.next:type_name -> google.protobuf.Duration
-	10, // 29: apache.rocketmq.v2.Publishing.topics:type_name -> apache.rocketmq.v2.Resource
-	10, // 30: apache.rocketmq.v2.Subscription.group:type_name -> apache.rocketmq.v2.Resource
-	26, // 31: apache.rocketmq.v2.Subscription.subscriptions:type_name -> apache.rocketmq.v2.SubscriptionEntry
-	29, // 32: apache.rocketmq.v2.Subscription.long_polling_timeout:type_name -> google.protobuf.Duration
-	10, // 33: apache.rocketmq.v2.SubscriptionEntry.topic:type_name -> apache.rocketmq.v2.Resource
-	18, // 34: apache.rocketmq.v2.SubscriptionEntry.expression:type_name -> apache.rocketmq.v2.FilterExpression
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	29, // 14: apache.rocketmq.v2.SystemProperties.born_timestamp:type_name -> google.protobuf.Timestamp
+	29, // 15: apache.rocketmq.v2.SystemProperties.store_timestamp:type_name -> google.protobuf.Timestamp
+	29, // 16: apache.rocketmq.v2.SystemProperties.delivery_timestamp:type_name -> google.protobuf.Timestamp
+	17, // 17: apache.rocketmq.v2.SystemProperties.dead_letter_queue:type_name -> apache.rocketmq.v2.DeadLetterQueue
+	4,  // 18: apache.rocketmq.v2.Digest.type:type_name -> apache.rocketmq.v2.DigestType
+	6,  // 19: apache.rocketmq.v2.FilterExpression.type:type_name -> apache.rocketmq.v2.FilterType
+	8,  // 20: apache.rocketmq.v2.OffsetOption.policy:type_name -> apache.rocketmq.v2.OffsetOption.Policy
+	7,  // 21: apache.rocketmq.v2.Settings.client_type:type_name -> apache.rocketmq.v2.ClientType
+	22, // 22: apache.rocketmq.v2.Settings.backoff_policy:type_name -> apache.rocketmq.v2.RetryPolicy
+	25, // 23: apache.rocketmq.v2.Settings.publishing:type_name -> apache.rocketmq.v2.Publishing
+	26, // 24: apache.rocketmq.v2.Settings.subscription:type_name -> apache.rocketmq.v2.Subscription
+	23, // 25: apache.rocketmq.v2.RetryPolicy.exponential_backoff:type_name -> apache.rocketmq.v2.ExponentialBackoff
+	24, // 26: apache.rocketmq.v2.RetryPolicy.customized_backoff:type_name -> apache.rocketmq.v2.CustomizedBackoff
+	30, // 27: apache.rocketmq.v2.ExponentialBackoff.initial:type_name -> google.protobuf.Duration
+	30, // 28: apache.rocketmq.v2.ExponentialBackoff.max:type_name -> google.protobuf.Duration
+	30, // 29: apache.rocketmq.v2.CustomizedBackoff.next:type_name -> google.protobuf.Duration
+	10, // 30: apache.rocketmq.v2.Publishing.topics:type_name -> apache.rocketmq.v2.Resource
+	10, // 31: apache.rocketmq.v2.Subscription.group:type_name -> apache.rocketmq.v2.Resource
+	27, // 32: apache.rocketmq.v2.Subscription.subscriptions:type_name -> apache.rocketmq.v2.SubscriptionEntry
+	30, // 33: apache.rocketmq.v2.Subscription.long_polling_timeout:type_name -> google.protobuf.Duration
+	10, // 34: apache.rocketmq.v2.SubscriptionEntry.topic:type_name -> apache.rocketmq.v2.Resource
+	19, // 35: apache.rocketmq.v2.SubscriptionEntry.expression:type_name -> apache.rocketmq.v2.FilterExpression
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_apache_rocketmq_v2_types_proto_init() }
@@ -2207,28 +2295,28 @@ func file_apache_rocketmq_v2_types_proto_init() {
 		return
 	}
 	file_apache_rocketmq_v2_types_proto_msgTypes[7].OneofWrappers = []any{}
-	file_apache_rocketmq_v2_types_proto_msgTypes[10].OneofWrappers = []any{
+	file_apache_rocketmq_v2_types_proto_msgTypes[11].OneofWrappers = []any{
 		(*OffsetOption_Policy_)(nil),
 		(*OffsetOption_Offset)(nil),
 		(*OffsetOption_TailN)(nil),
 		(*OffsetOption_Timestamp)(nil),
 	}
-	file_apache_rocketmq_v2_types_proto_msgTypes[11].OneofWrappers = []any{
+	file_apache_rocketmq_v2_types_proto_msgTypes[12].OneofWrappers = []any{
 		(*Settings_Publishing)(nil),
 		(*Settings_Subscription)(nil),
 	}
-	file_apache_rocketmq_v2_types_proto_msgTypes[12].OneofWrappers = []any{
+	file_apache_rocketmq_v2_types_proto_msgTypes[13].OneofWrappers = []any{
 		(*RetryPolicy_ExponentialBackoff)(nil),
 		(*RetryPolicy_CustomizedBackoff)(nil),
 	}
-	file_apache_rocketmq_v2_types_proto_msgTypes[16].OneofWrappers = []any{}
+	file_apache_rocketmq_v2_types_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_apache_rocketmq_v2_types_proto_rawDesc), len(file_apache_rocketmq_v2_types_proto_rawDesc)),
 			NumEnums:      9,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
