@@ -170,6 +170,18 @@ func TestANamedSubscriptionIgnoresLanesButNotItsFilter(t *testing.T) {
 	})
 }
 
+func TestASubscriberByNameKeepsItsLaneAndFilterAcrossARestart(t *testing.T) {
+	eachInterruption(t, func(r *rig, interrupt func()) {
+		w := r.agents.worker("w", "m")
+		w.Lane, w.wants = "eu", sql("a = 1")
+		w.wantNothing()
+		interrupt()
+		r.equal("consumers of its lane", r.agents.lane("eu").Consumers, 1)
+		other := broker.Member{Topic: topic, Group: "agents", Consumer: "other", Lane: "eu"}
+		r.refused(errOf(r.Receive(r.ctx, broker.Receive{Member: other})), fault.FilterConflict)
+	})
+}
+
 func TestAConsumerMayBringItsRule(t *testing.T) {
 	run(t, func(r *rig) {
 		r.create(broker.Normal)

@@ -138,10 +138,7 @@ func (b *Broker) shareOut(names []string, lane string) []share {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		s := &shares[shard.Of(name, len(shares))]
 		s.names = append(s.names, name)
-		if name == Wildcard {
-			name += lane // which is stored with it
-		}
-		s.digest += credit.Digest(name)
+		s.digest += credit.Digest(name, lane)
 	}
 	return shares
 }

@@ -107,7 +107,7 @@ func (c *Consumer) Recall(lane string) {
 }
 
 func (c *Consumer) recall(lane string) {
-	if c.lane == "" && c.lastSeen != 0 {
+	if c.lane == "" && lane != "" && c.lastSeen != 0 {
 		c.lane, c.filters = lane, true
 		c.pool.recount(c)
 	}

@@ -17,7 +17,9 @@ const (
 )
 
 // Digest is one name's part of a [Seat]'s digest.
-func Digest(name string) uint64 { return xxhash.Sum64String(name) }
+func Digest(name, lane string) uint64 {
+	return xxhash.Sum64String(name) * (xxhash.Sum64String(lane) | 1)
+}
 
 // Enter begins a consumer's call, and adds the consumer if it is new. The call
 // ends with [Consumer.Exit].

@@ -29,7 +29,7 @@ type member struct {
 type listing struct {
 	standing standing
 	at       mailbox.Time
-	// lane is kept with the wildcard, so that a restart finds the lane present.
+	// lane is the consumer's, so that a restart finds the lane present.
 	lane string
 }
 
@@ -63,9 +63,8 @@ func (e *loop) attach(m *member) {
 	}
 	m.consumer.SetSeat(e.ID, m.seat)
 	for name, l := range m.listed {
-		if name == Wildcard {
+		if m.consumer.Recall(l.lane); name == Wildcard {
 			m.consumer.SetWildcard(true)
-			m.consumer.Recall(l.lane)
 		} else if l.standing == subscribed {
 			e.enqueue(e.lineOf(m, mailbox.ControlWork), name, e.now)
 		}
@@ -175,7 +174,7 @@ func (m *member) list(name string, to listing) {
 // weigh adds a name to the member's seat, or takes it out.
 func (m *member) weigh(name string, l listing, sign int) {
 	if l.standing != unlisted {
-		m.seat.Digest += uint64(sign) * credit.Digest(name+l.lane)
+		m.seat.Digest += uint64(sign) * credit.Digest(name, l.lane)
 		m.seat.Listed += sign
 	}
 	if l.standing == evicted {

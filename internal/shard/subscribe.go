@@ -69,13 +69,10 @@ func (cmd Subscribe) run(e *loop, c *call, evictions *[]Eviction) {
 	add := func(b *box, _ int) bool { return cmd.add(e, c, g, b, evictions) }
 	for _, name := range cmd.Names {
 		switch standing := g.standingOf(cmd.Consumer, name); {
-		case name == Wildcard:
-			if m := g.members[cmd.Consumer]; standing != subscribed || m.listed[name].lane != cmd.Lane {
-				e.record(entry{kind: listingSet, topic: g.Topic, group: g.ID, name: name, consumer: cmd.Consumer, standing: subscribed, lane: cmd.Lane})
-			}
+		case name == Wildcard, standing == subscribed && cmd.Action != Add:
+			e.changeListing(g, cmd.Consumer, name, subscribed, cmd.Lane)
 		case standing == evicted && cmd.Action != Add:
 			*evictions = append(*evictions, Eviction{cmd.Consumer, name})
-		case standing != unlisted && cmd.Action != Add:
 		default:
 			e.visit(g.topic, name, task{call: c, group: g, run: add})
 		}
@@ -106,7 +103,7 @@ func (cmd *Subscribe) add(e *loop, c *call, g *group, b *box, evictions *[]Evict
 	}
 	// A caller with no name would be gone at once, and leave the mailbox to nobody.
 	if len(rivals) > 0 && (cmd.Action == Resync || credit.IsUnnamed(cmd.Consumer)) {
-		e.changeListing(g, cmd.Consumer, b.Name, evicted)
+		e.changeListing(g, cmd.Consumer, b.Name, evicted, "")
 		*evictions = append(*evictions, Eviction{cmd.Consumer, b.Name})
 		return true
 	}
@@ -128,11 +125,11 @@ func (cmd *Subscribe) add(e *loop, c *call, g *group, b *box, evictions *[]Evict
 		e.step.Rewind(cursor, offset, cursor.Epoch)
 	}
 	for _, rival := range rivals {
-		e.changeListing(g, rival, b.Name, evicted)
+		e.changeListing(g, rival, b.Name, evicted, "")
 		e.step.Evict(cursor, rival)
 		*evictions = append(*evictions, Eviction{rival, b.Name})
 	}
-	e.changeListing(g, cmd.Consumer, b.Name, subscribed)
+	e.changeListing(g, cmd.Consumer, b.Name, subscribed, cmd.Lane)
 	return true
 }
 
@@ -144,21 +141,21 @@ func (g *group) standingOf(consumer, name string) standing {
 }
 
 // changeListing is called during a visit to the mailbox, whose end files it for
-// whoever is now due it.
-func (e *loop) changeListing(g *group, consumer, name string, to standing) {
-	if g.standingOf(consumer, name) != to {
-		e.record(entry{kind: listingSet, topic: g.Topic, group: g.ID, name: name, consumer: consumer, standing: to})
+// whoever is now due it, unless only the lane changes.
+func (e *loop) changeListing(g *group, consumer, name string, to standing, lane string) {
+	if g.standingOf(consumer, name) != to || to == subscribed && g.members[consumer].listed[name].lane != lane {
+		e.record(entry{kind: listingSet, topic: g.Topic, group: g.ID, name: name, consumer: consumer, standing: to, lane: lane})
 	}
 }
 
 func (e *loop) unlist(c *call, g *group, consumer string, names []string) {
 	remove := func(b *box, _ int) bool {
-		e.changeListing(g, consumer, b.Name, unlisted)
+		e.changeListing(g, consumer, b.Name, unlisted, "")
 		return true
 	}
 	for _, name := range names {
 		if name == Wildcard {
-			e.changeListing(g, consumer, name, unlisted)
+			e.changeListing(g, consumer, name, unlisted, "")
 		} else if g.standingOf(consumer, name) != unlisted {
 			e.visit(g.topic, name, task{call: c, group: g, run: remove})
 		}
