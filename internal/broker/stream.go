@@ -45,6 +45,22 @@ type Consume struct {
 	Holding []string
 }
 
+// Check refuses what [Broker.Consume] would at once, for a caller that must know
+// before it waits for the topic.
+func (req *Consume) Check() error {
+	_, err := req.check()
+	return err
+}
+
+func (req *Consume) check() (declaration, error) {
+	declared, err := declare(&Member{Topic: req.Topic, Lane: req.Lane}, &req.Wants)
+	return declared, cmp.Or(err,
+		checkConsumerName(req.Consumer), CheckGroupName(req.Group), checkSubscription(req.Mailboxes),
+		checkCount(fault.InvalidArgument, "the most messages in flight", req.Credit, 1, MaxStreamCredit),
+		checkCount(fault.InvalidArgument, "the number of receipts held", len(req.Holding), 0, 2*MaxStreamCredit),
+	)
+}
+
 // A Stream pushes a consumer its messages. The broker renews their leases while
 // the stream is open and the consumer calls, by [Broker.Heartbeat] if need be.
 type Stream struct {
@@ -61,12 +77,7 @@ type Stream struct {
 // Consume opens a stream, in place of any that the consumer has. It waits for a
 // topic as [Broker.Receive] does.
 func (b *Broker) Consume(ctx context.Context, req Consume) (*Stream, error) {
-	declared, err := declare(&Member{Topic: req.Topic, Lane: req.Lane}, &req.Wants)
-	err = cmp.Or(err,
-		checkConsumerName(req.Consumer), CheckGroupName(req.Group), checkSubscription(req.Mailboxes),
-		checkCount(fault.InvalidArgument, "the most messages in flight", req.Credit, 1, MaxStreamCredit),
-		checkCount(fault.InvalidArgument, "the number of receipts held", len(req.Holding), 0, 2*MaxStreamCredit),
-	)
+	declared, err := req.check()
 	if err != nil {
 		return nil, err
 	}
