@@ -29,9 +29,9 @@ type Consumer struct {
 	push, wildcard bool
 	lastSeen       mailbox.Time
 	// lane is "" until it is known. filters says that it has declared its lane's filter.
-	lane    string
-	filters bool
-	counted headcount
+	lane               string
+	filters, hasCalled bool
+	counted            headcount
 	// users counts the calls and shards that hold on to this value.
 	users, calls int
 	seats        map[int]Seat
@@ -112,7 +112,9 @@ func (c *Consumer) Hold(control bool, lease *mailbox.Lease) {
 	defer c.pool.mu.Unlock()
 	c.push = c.push || lease.Renewed
 	c.hold(control, lease.Poll, 1)
-	c.recall(lease.Lane)
+	if c.lane == "" { // it may have changed lane since, which its subscription knows
+		c.recall(lease.Lane)
+	}
 }
 
 // Release gives back the room that a lease took.

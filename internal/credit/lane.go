@@ -85,7 +85,7 @@ func (p *Pool) admit(c *Consumer, as *Declaration) error {
 }
 
 func (p *Pool) declare(c *Consumer, as *Declaration) {
-	if c.lane != as.Lane {
+	if c.hasCalled = true; c.lane != as.Lane {
 		if c.lane, c.filters = as.Lane, false; len(c.polls) > 0 {
 			p.sealAll(c)
 			p.advance()
@@ -99,7 +99,8 @@ func (p *Pool) declare(c *Consumer, as *Declaration) {
 	p.recount(c)
 }
 
-// Recall tells a consumer that has not called since the start which lane it was in.
+// Recall tells a consumer that has not called since the start which lane it
+// subscribed in.
 func (c *Consumer) Recall(lane string) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
@@ -107,7 +108,7 @@ func (c *Consumer) Recall(lane string) {
 }
 
 func (c *Consumer) recall(lane string) {
-	if c.lane == "" && lane != "" && c.lastSeen != 0 {
+	if !c.hasCalled && lane != "" && c.lastSeen != 0 {
 		c.lane, c.filters = lane, true
 		c.pool.recount(c)
 	}

@@ -95,12 +95,12 @@ func (e *loop) tally(b *box, sign int64) {
 func (e *loop) tallyCursor(b *box, g *group, c *mailbox.Cursor, sign int64) {
 	g.Cursors += sign
 	g.Backlog += sign * b.Backlog(c)
-	if held := c.Holder(); held != nil {
-		inFlight := sign * int64(c.InFlight())
-		g.InFlight += inFlight
-		e.lane(g, held.Lane).InFlight += inFlight
-		e.leases.count += int(inFlight)
-		return
+	for i := range c.Open {
+		if d := &c.Open[i]; d.InFlight {
+			g.InFlight += sign
+			e.lane(g, d.Lane).InFlight += sign
+			e.leases.count += int(sign)
+		}
 	}
 	if b.State(c) != mailbox.Ready {
 		return

@@ -106,6 +106,21 @@ func (Steer) load() load { return load{vital: true} }
 func (cmd Steer) run(e *loop, _ *call, _ *Done) {
 	if g := e.groups[cmd.Group]; g != nil && e.resumed {
 		e.adopt(g, cmd.Plan)
+		e.reconsiderHolders(g)
+	}
+}
+
+// reconsiderHolders is for a new plan, by which a message that was waiting for its
+// mailbox to change lane may go to the present holder after all.
+func (e *loop) reconsiderHolders(g *group) {
+	var yielding []string
+	for _, b := range e.leases.boxes {
+		if c := b.Cursor(g.ID); c != nil && c.Yields != 0 {
+			c.Yields, yielding = 0, append(yielding, b.Name)
+		}
+	}
+	for _, name := range yielding {
+		e.visit(g.home, name, task{group: g, run: passBy})
 	}
 }
 
