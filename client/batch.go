@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
@@ -107,7 +109,7 @@ func (b *batch) request() *cubbypb.SendRequest {
 			continue
 		}
 		if e != nil { // a copy, since it will get another index
-			e = &cubbypb.Extras{Tag: e.Tag, Keys: e.Keys, Properties: e.Properties, RequestId: e.RequestId}
+			e = proto.CloneOf(e)
 		}
 		req.Messages.Add(mailbox, id, body, e)
 	}
@@ -133,9 +135,9 @@ func (b *batch) results(to []result, resp *cubbypb.SendResponse) []result {
 	if resp == nil {
 		return to
 	}
-	ids := resp.Ids.Strings()
+	ids, queues, handles := resp.Ids.Strings(), resp.Queues.Strings(), resp.Handles.Strings()
 	for i, number := range b.numbers {
-		to[number-b.first] = result{Sent: Sent{ID: ids.Next(), Offset: resp.Offsets[i]}}
+		to[number-b.first] = result{Sent: Sent{ID: ids.Next(), Offset: resp.Offsets[i], Queue: queues.NextOr(""), Handle: handles.NextOr("")}}
 	}
 	for _, e := range resp.Exceptions {
 		r := &to[b.numbers[e.Index]-b.first]
@@ -154,5 +156,5 @@ func (b *batch) fits(resp *cubbypb.SendResponse) bool {
 			return false
 		}
 	}
-	return len(resp.Offsets) == n && resp.Ids.Has(n)
+	return len(resp.Offsets) == n && resp.Ids.Has(n) && resp.Queues.HasAllOrNone(n) && resp.Handles.HasAllOrNone(n)
 }

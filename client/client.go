@@ -2,9 +2,10 @@
 // ordered mailbox for each conversation, task or device.
 //
 // A [Client] sends to mailboxes, consumes them as a member of a group, and reads
-// them without consuming. It batches by itself, and carries on across lost
-// connections and broker restarts. Topics, groups and their settings are managed
-// over HTTP or with the cubby command.
+// them without consuming. It also serves the topics that have no order; see
+// [TopicType]. It batches by itself, and carries on across lost connections and
+// broker restarts. Topics, groups and their settings are managed over HTTP or with
+// the cubby command.
 package client
 
 import (
@@ -34,6 +35,9 @@ const (
 	// sendPatience is how long a message is tried. The broker recognises a resend
 	// for ten minutes.
 	sendPatience = 2 * time.Minute
+	// rejoinPatience is how long a consumer that was away waits for its lane. That is
+	// longer than the broker takes to miss a consumer that only looked in.
+	rejoinPatience = 45 * time.Second
 
 	// Fixed windows spare the pings with which gRPC would estimate them.
 	streamWindow     = 8 << 20
@@ -45,9 +49,10 @@ const (
 // A Client is a connection to a broker. It is safe for concurrent use, and one is
 // enough for a program.
 type Client struct {
-	conn   *grpc.ClientConn
-	broker cubbypb.BrokerClient
-	sender *sender
+	conn           *grpc.ClientConn
+	broker         cubbypb.BrokerClient
+	sender         *sender
+	rejoinPatience time.Duration
 
 	open  context.Context // ends, with ErrClosed, when Close has flushed
 	close func() error
@@ -60,8 +65,8 @@ type Client struct {
 type Option func(*options)
 
 type options struct {
-	transport    credentials.TransportCredentials
-	sendPatience time.Duration
+	transport                    credentials.TransportCredentials
+	sendPatience, rejoinPatience time.Duration
 }
 
 // WithTLS encrypts the connection. A nil config means the defaults.
@@ -75,7 +80,7 @@ func New(address string, opts ...Option) (*Client, error) {
 	if _, port, err := net.SplitHostPort(address); err != nil || port == "" || port[0] == '/' {
 		return nil, fmt.Errorf("cubby: address %q is not the host:port of a gRPC port, such as 127.0.0.1:8081", address)
 	}
-	o := options{transport: insecure.NewCredentials(), sendPatience: sendPatience}
+	o := options{transport: insecure.NewCredentials(), sendPatience: sendPatience, rejoinPatience: rejoinPatience}
 	for _, apply := range opts {
 		apply(&o)
 	}
@@ -97,7 +102,7 @@ func New(address string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cubby: address %q: %w", address, err)
 	}
-	c := &Client{conn: conn, broker: cubbypb.NewBrokerClient(conn), consumers: map[*Consumer]struct{}{}}
+	c := &Client{conn: conn, broker: cubbypb.NewBrokerClient(conn), rejoinPatience: o.rejoinPatience, consumers: map[*Consumer]struct{}{}}
 	open, end := context.WithCancelCause(context.Background())
 	c.open, c.sender = open, startSender(open, c.broker, o.sendPatience)
 	c.close = sync.OnceValue(func() error {

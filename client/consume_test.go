@@ -324,7 +324,7 @@ func TestConsumerEndsForGood(t *testing.T) {
 	r.wantCode(err, "invalid_group")
 }
 
-func TestConsumerNeedsMailboxes(t *testing.T) {
+func TestConsumerOfALiteTopicNeedsMailboxes(t *testing.T) {
 	r := newRig(t)
 	handler, _ := r.blocking()
 	for _, none := range [][]string{nil, {}} {

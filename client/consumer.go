@@ -9,46 +9,20 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
-
-const defaultMaxInFlight = 64
-
-// AllMailboxes is the name that subscribes to every mailbox of a topic.
-const AllMailboxes = "*"
-
-// A Subscription says what a consumer takes.
-type Subscription struct {
-	Topic, Group string
-	// Mailboxes names the mailboxes to take, or has [AllMailboxes]. It must not be
-	// empty.
-	Mailboxes []string
-	// Name tells the consumer from the others of its group, and is made up if it
-	// is empty. A consumer ends when another takes its name.
-	Name string
-	// Start moves the group's cursor in Mailboxes, once, when the consumer starts.
-	// It does not apply to those that a reused Name still subscribes to.
-	Start Position
-	// MaxInFlight is the most ordinary messages that the consumer holds, and so
-	// the most mailboxes that it works on at once. The default is 64.
-	MaxInFlight int
-	// ManualAck leaves each delivery unsettled when its handler returns nil,
-	// until one of its methods settles it. An error still nacks it.
-	ManualAck bool
-	// OnEvicted, if set, hears of each mailbox that a newer consumer of an
-	// exclusive group has taken. It must not wait for this consumer.
-	OnEvicted func(mailbox string)
-}
 
 // A Handler works on one delivery. Returning nil acks it, unless the subscription
 // has ManualAck, and an error has it tried again after the group's backoff. Neither
 // counts if it is settled already. A panic is not recovered.
 //
 // A mailbox's messages are handled in order and one at a time, and different
-// mailboxes concurrently. A control message does not wait its turn, and nothing
-// waits for a handler whose context is cancelled: it may overlap the next.
+// mailboxes concurrently, as are all the messages of an unordered topic. A control
+// message does not wait its turn, and nothing waits for a handler whose context is
+// cancelled: it may overlap the next.
 //
 // ctx has the values of the context given to [Client.Consume].
 // It is cancelled when the work is no longer wanted, even after the handler has
@@ -62,6 +36,7 @@ type Consumer struct {
 	client  *Client
 	member  *cubbypb.Member
 	options Subscription
+	rule    *cubbypb.Rule
 	handler Handler
 	values  context.Context // the parent of handlers' contexts; it never ends
 
@@ -73,7 +48,9 @@ type Consumer struct {
 	mu sync.Mutex
 	// mailboxes is the subscription as the broker has confirmed it.
 	mailboxes map[string]struct{}
-	resumed   bool
+	// resumed says that a stream has opened, and joined that one has found the topic.
+	resumed, joined bool
+	shutOutAt       time.Time // when its lane first refused to have it back
 	// closing stops handlers from starting.
 	closing bool
 	lastErr error // why there is no stream
@@ -105,6 +82,10 @@ type change struct {
 
 // Consume joins a group and has h handle its messages. It returns once the
 // subscription is in force; ctx bounds only that wait, and lends its values to h.
+//
+// Only a subscription by name creates a missing topic, as a lite one. Any other
+// returns at once, and joins its group when a send or an operator has made the topic.
+// If it is refused then, the consumer ends.
 func (c *Client) Consume(ctx context.Context, s Subscription, h Handler) (*Consumer, error) {
 	s.MaxInFlight = cmp.Or(s.MaxInFlight, defaultMaxInFlight)
 	switch {
@@ -112,17 +93,18 @@ func (c *Client) Consume(ctx context.Context, s Subscription, h Handler) (*Consu
 		return nil, newError(fault.InvalidArgument, "a consumer needs a handler")
 	case s.MaxInFlight < 1 || s.MaxInFlight > cubbypb.MaxCredit:
 		return nil, newError(fault.InvalidArgument, "MaxInFlight must be from 1 to %d, not %d", cubbypb.MaxCredit, s.MaxInFlight)
-	case len(s.Mailboxes) == 0:
-		return nil, newError(fault.InvalidArgument, "Mailboxes is empty; name some, or use []string{client.AllMailboxes}")
 	}
 	consumer := &Consumer{
-		client: c, options: s, handler: h, values: context.WithoutCancel(ctx),
-		member: &cubbypb.Member{Topic: s.Topic, Group: s.Group, Consumer: cmp.Or(s.Name, "go-"+rand.Text())},
+		client: c, options: s, rule: s.Rule.encode(), handler: h, values: context.WithoutCancel(ctx),
+		member: &cubbypb.Member{Topic: s.Topic, Group: s.Group, Consumer: cmp.Or(s.Name, "go-"+rand.Text()), Lane: s.Lane},
 		opened: make(chan struct{}), done: make(chan struct{}), wake: make(signal, 1),
 		mailboxes: map[string]struct{}{},
 	}
 	for _, name := range s.Mailboxes {
 		consumer.mailboxes[name] = struct{}{}
+	}
+	if len(s.Mailboxes) == 0 {
+		consumer.mailboxes[AllMailboxes] = struct{}{}
 	}
 	consumer.boxes, consumer.work.L = map[string]*box{}, &consumer.mu
 	consumer.leave = sync.OnceValue(consumer.flushAndLeave)
@@ -292,7 +274,7 @@ func (c *Consumer) Close(ctx context.Context) error {
 func (c *Consumer) flushAndLeave() error {
 	c.mu.Lock()
 	c.revokeAll(ErrClosed)
-	wasOver, joined := c.err != nil, c.resumed
+	wasOver, opened := c.err != nil, c.resumed
 	c.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
@@ -300,7 +282,7 @@ func (c *Consumer) flushAndLeave() error {
 	err := c.Flush(ctx)
 	c.disconnect(ErrClosed)
 	<-c.done
-	if wasOver || !joined {
+	if wasOver || !opened {
 		return nil
 	}
 	if err == nil && errors.Is(c.Err(), ErrClosed) {

@@ -25,6 +25,15 @@ func (e *SupersededError) Error() string {
 	return fmt.Sprintf("cubby: superseded by message %q at offset %d", e.Control.ID, e.Control.Offset)
 }
 
+// An Origin says where and why a dead letter died.
+type Origin struct {
+	Topic, Mailbox string
+	Offset         uint64
+	Reason         string
+	Attempts       int
+	DeadAt         time.Time
+}
+
 // A Delivery is a message that is leased to a consumer.
 //
 // Ack, Nack, Suspend and Reject give the verdict on it, and only the first call
@@ -34,6 +43,8 @@ type Delivery struct {
 	Message
 	// Attempt counts from 1.
 	Attempt int
+	// Origin is set on a topic of dead letters.
+	Origin *Origin
 
 	consumer *Consumer
 	receipt  string
@@ -78,8 +89,8 @@ func (v verdict) takesBack() bool {
 func (d *Delivery) Ack() { d.settle(verdict{action: cubbypb.Settle_ACK}) }
 
 // Nack has the message delivered again after a delay of up to 30 days, or after
-// [Backoff], at the cost of an attempt. The mailbox's later messages wait, and
-// those that the consumer holds become stale.
+// [Backoff], at the cost of an attempt. On an ordered topic the mailbox's later
+// messages wait, and those that the consumer holds become stale.
 func (d *Delivery) Nack(delay time.Duration) { d.settle(newVerdict(cubbypb.Settle_NACK, delay, "")) }
 
 // Suspend is [Delivery.Nack] at no cost in attempts.

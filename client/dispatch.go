@@ -31,7 +31,8 @@ type dispatcher struct {
 	called bool
 }
 
-// A box is what a consumer holds of one mailbox.
+// A box is what a consumer holds of one strand: the deliveries that the broker keeps
+// in order. That is a mailbox, or on an unordered topic, a single message.
 type box struct {
 	name string
 	// held has, in order of arrival, the deliveries that are unsettled or whose
@@ -49,17 +50,17 @@ type box struct {
 var handBack = verdict{action: cubbypb.Settle_SUSPEND}
 
 // admit takes in a delivery from the broker.
-func (c *Consumer) admit(d *Delivery) {
-	b := c.boxes[d.Mailbox]
+func (c *Consumer) admit(strand string, d *Delivery) {
+	b := c.boxes[strand]
 	if b == nil {
 		if last := len(c.spare) - 1; last >= 0 {
 			b, c.spare = c.spare[last], c.spare[:last]
 		} else {
 			b = &box{}
 		}
-		b.name, c.boxes[d.Mailbox] = d.Mailbox, b
+		b.name, c.boxes[strand] = strand, b
 	}
-	// A mailbox is delivered in order, so the broker has taken back any older
+	// A strand is delivered in order, so the broker has taken back any older
 	// delivery from this offset on.
 	if n := len(b.held); n > 0 && d.offset >= b.boundary && (d.control || b.held[n-1].offset >= d.offset) {
 		for _, older := range b.held {
@@ -106,8 +107,8 @@ func (c *Consumer) revoke(d *Delivery, cause error) {
 
 // lose revokes a delivery whose lease the broker has ended. One that has a verdict
 // is left to the answer, since that verdict may be what ended it.
-func (c *Consumer) lose(mailbox, receipt string) {
-	b := c.boxes[mailbox]
+func (c *Consumer) lose(strand, receipt string) {
+	b := c.boxes[strand]
 	if b == nil {
 		return
 	}
@@ -117,7 +118,7 @@ func (c *Consumer) lose(mailbox, receipt string) {
 	}
 }
 
-// cancel tells a handler to stop. It may not listen, so its mailbox moves on.
+// cancel tells a handler to stop. It may not listen, so its strand moves on.
 func (d *Delivery) cancel(cause error) {
 	d.context().cancel(cause)
 	if d.hasTurn && !d.overtaken {
@@ -184,7 +185,7 @@ func (c *Consumer) confirmed(d *Delivery) {
 	}
 }
 
-// advance lets go of what a mailbox is done with, and gives out its next turns.
+// advance lets go of what a strand is done with, and gives out its next turns.
 func (c *Consumer) advance(b *box) {
 	b.held = slices.DeleteFunc(b.held, func(d *Delivery) bool {
 		if !d.settled || d.hasTurn {

@@ -25,11 +25,15 @@ var (
 // The values of [Error.Code] that a program is likely to act on. There are others.
 const (
 	CodeInvalidArgument      = string(fault.InvalidArgument)      // the call is wrong as it stands
+	CodeInvalidFilter        = string(fault.InvalidFilter)        // a filter or a rule's match does not compile
+	CodeWrongTopicType       = string(fault.WrongType)            // a topic of that type does not do this
 	CodeTopicNotFound        = string(fault.TopicNotFound)        // the topic is missing and was not created
 	CodeGroupNotFound        = string(fault.GroupNotFound)        // the group is missing, or was deleted
 	CodeIDConflict           = string(fault.IDConflict)           // the id was used for a different message
 	CodeEarlierRefused       = string(fault.EarlierRefused)       // storing the message would have left a hole
 	CodeReplaced             = string(fault.Replaced)             // another consumer took this one's name
+	CodeFilterConflict       = string(fault.FilterConflict)       // the lane's other consumers have another filter
+	CodeTooLate              = string(fault.TooLate)              // the message is no longer held
 	CodeMessageTooLarge      = string(fault.MessageTooLarge)      // the message is over the size limit
 	CodeMailboxFull          = string(fault.MailboxFull)          // the mailbox is at its quota
 	CodeTooManyMailboxes     = string(fault.TooManyMailboxes)     // the topic is at its quota
@@ -47,6 +51,8 @@ type Error struct {
 	// any other code it was not.
 	Code    string
 	Message string
+	// Position is where an "invalid_filter" goes wrong, in characters from 1.
+	Position int
 
 	cause error
 }
@@ -60,7 +66,9 @@ func newError(code fault.Code, format string, args ...any) *Error {
 	return &Error{Code: string(code), Message: fmt.Sprintf(format, args...)}
 }
 
-func refused(r *cubbypb.Refusal) *Error { return &Error{Code: r.Code, Message: r.Message} }
+func refused(r *cubbypb.Refusal) *Error {
+	return &Error{Code: r.Code, Message: r.Message, Position: int(r.Position)}
+}
 
 var errMalformed = newError(fault.Internal, "the broker's reply is malformed")
 

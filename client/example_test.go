@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"sync"
+	"time"
 
 	"github.com/cubbymq/cubby/client"
 	"github.com/cubbymq/cubby/cubbytest"
@@ -160,4 +162,109 @@ func ExampleClient_Read() {
 	// Output:
 	// 2 a
 	// 3 time
+}
+
+// A canary takes the orders from one region, and the rest of its group the others.
+func ExampleRule() {
+	broker, err := cubbytest.New()
+	check(err)
+	defer broker.Close()
+	c, ctx := broker.Client, context.Background()
+	order := func(region string) {
+		_, err := c.Send(ctx, "orders", client.Message{Properties: map[string]string{"region": region}})
+		check(err)
+	}
+	events := make(chan string)
+	worker := func(name string) client.Handler {
+		return func(_ context.Context, d *client.Delivery) error {
+			events <- name + " has an order from " + d.Properties["region"]
+			return nil
+		}
+	}
+	order("eu") // with no mailbox, so the topic is a normal one
+
+	rule := &client.Rule{Match: "region = 'eu'"}
+	canary, err := c.Consume(ctx, client.Subscription{Topic: "orders", Group: "billing", Lane: "canary", Rule: rule}, worker("v2"))
+	check(err)
+	defer canary.Close(ctx)
+	stable, err := c.Consume(ctx, client.Subscription{Topic: "orders", Group: "billing"}, worker("v1"))
+	check(err)
+	defer stable.Close(ctx)
+
+	fmt.Println(<-events)
+	order("us")
+	fmt.Println(<-events)
+	// Output:
+	// v2 has an order from eu
+	// v1 has an order from us
+}
+
+// A delayed message can be recalled until it is due.
+func ExampleClient_Recall() {
+	broker, err := cubbytest.New()
+	check(err)
+	defer broker.Close()
+	c, ctx := broker.Client, context.Background()
+
+	due := make(chan string)
+	consumer, err := c.Consume(ctx, client.Subscription{Topic: "reminders", Group: "mailers"},
+		func(_ context.Context, d *client.Delivery) error {
+			due <- string(d.Body)
+			return nil
+		})
+	check(err)
+	defer consumer.Close(ctx)
+
+	unpaid, err := c.Send(ctx, "reminders", client.Message{Body: []byte("please pay"), Delay: 24 * time.Hour})
+	check(err)
+	_, err = c.Send(ctx, "reminders", client.Message{Body: []byte("thank you"), Delay: 100 * time.Millisecond})
+	check(err)
+	fmt.Println("recalled:", c.Recall(ctx, "reminders", unpaid.Handle) == nil)
+	fmt.Println(<-due)
+	// Output:
+	// recalled: true
+	// thank you
+}
+
+// A message is delivered only if the program's own database has its order.
+func ExampleClient_Commit() {
+	broker, err := cubbytest.New()
+	check(err)
+	defer broker.Close()
+	c, ctx := broker.Client, context.Background()
+	var database sync.Map
+	conclude := func(order, handle string) error {
+		if _, saved := database.Load(order); saved {
+			return c.Commit(ctx, "orders", handle)
+		}
+		return c.Rollback(ctx, "orders", handle)
+	}
+
+	go func() { // ends the transactions that a crash left open, until the client is closed
+		for {
+			open, err := c.AwaitCheck(ctx, "orders")
+			if err != nil {
+				return
+			}
+			if err := conclude(string(open.Body), open.Handle); err != nil {
+				log.Print(err) // it will be checked again
+			}
+		}
+	}()
+
+	sent, err := c.Send(ctx, "orders", client.Message{Type: client.TypeTransaction, Body: []byte("order 7")})
+	check(err)
+	database.Store("order 7", "paid")
+	check(conclude("order 7", sent.Handle))
+
+	shipped := make(chan string)
+	consumer, err := c.Consume(ctx, client.Subscription{Topic: "orders", Group: "shipping"},
+		func(_ context.Context, d *client.Delivery) error {
+			shipped <- string(d.Body)
+			return nil
+		})
+	check(err)
+	defer consumer.Close(ctx)
+	fmt.Println(<-shipped)
+	// Output: order 7
 }

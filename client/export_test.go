@@ -11,7 +11,13 @@ const MaxUntold = maxUntold
 // WithSendPatience shortens the time for which a message is tried.
 func WithSendPatience(d time.Duration) Option { return func(o *options) { o.sendPatience = d } }
 
-// Mailboxes returns how many mailboxes the consumer keeps state for.
+// WithRejoinPatience shortens the time for which a consumer waits for its lane.
+func WithRejoinPatience(d time.Duration) Option { return func(o *options) { o.rejoinPatience = d } }
+
+// Trouble returns why the consumer has no stream.
+func (c *Consumer) Trouble() error { return c.trouble() }
+
+// Mailboxes returns how many strands the consumer keeps state for.
 func (c *Consumer) Mailboxes() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()

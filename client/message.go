@@ -11,11 +11,26 @@ import (
 // ControlSupersede is the Control of the message of a supersede.
 const ControlSupersede = "supersede"
 
+// A TopicType says how a topic arranges and delivers its messages. It never changes.
+type TopicType string
+
+// The types. Only the first two are ordered.
+const (
+	TypeLite        TopicType = "lite"        // consumers take mailboxes by name, or all
+	TypeFIFO        TopicType = "fifo"        // consumers take all, and a name may be any text
+	TypeNormal      TopicType = "normal"      // no mailboxes and no order
+	TypePriority    TopicType = "priority"    // normal, the highest priority first
+	TypeDelay       TopicType = "delay"       // normal, once a message is due
+	TypeTransaction TopicType = "transaction" // normal, once a message is committed
+)
+
 // A Message is one entry of a mailbox.
 //
 // Messages that arrive together share memory. Copy the body or a string of one
 // that you keep for long.
 type Message struct {
+	// Mailbox is left empty in a send to an unordered topic. A message that comes from
+	// one has the name of its queue here.
 	Mailbox    string
 	Body       []byte
 	Properties map[string]string
@@ -26,6 +41,17 @@ type Message struct {
 	Keys []string
 	// RequestID makes a send safe to repeat for 24 hours. It is not delivered.
 	RequestID string
+
+	// Type is that of the topic, which is created with it if it is missing. Without it
+	// the other fields tell, but they cannot ask for a transaction or a delay of none,
+	// nor create a FIFO topic. It is not delivered.
+	Type TopicType
+	// Delay or DeliverAt holds a message of a delay topic, for up to 30 days. It is
+	// delivered with DeliverAt alone.
+	Delay     time.Duration
+	DeliverAt time.Time
+	// Priority is from 0 to 9, on a priority topic.
+	Priority int
 
 	// The rest is set on messages that come from the broker, and ignored in a send.
 
@@ -48,10 +74,17 @@ func (m *Message) prepare(topic string) (*cubbypb.Extras, int, error) {
 		return nil, 0, newError(fault.PropertiesTooLarge, "the message has %d properties and %d keys; the limit is %d of each",
 			len(m.Properties), len(m.Keys), cubbypb.MaxProperties)
 	}
-	size, names := len(m.Body)+len(m.Tag), len(topic)+len(m.Mailbox)+len(m.ID)+len(m.RequestID)
+	size, names := len(m.Body)+len(m.Tag), len(topic)+len(m.Mailbox)+len(m.ID)+len(m.RequestID)+len(m.Type)
 	var extras *cubbypb.Extras
-	if m.Tag != "" || m.RequestID != "" || len(m.Keys) > 0 || len(m.Properties) > 0 {
-		extras = &cubbypb.Extras{Tag: m.Tag, RequestId: m.RequestID, Keys: slices.Clone(m.Keys)}
+	if m.Tag != "" || m.RequestID != "" || len(m.Keys) > 0 || len(m.Properties) > 0 ||
+		m.Type != "" || m.Delay != 0 || !m.DeliverAt.IsZero() || m.Priority != 0 {
+		extras = &cubbypb.Extras{
+			Tag: m.Tag, RequestId: m.RequestID, Keys: slices.Clone(m.Keys),
+			TopicType: string(m.Type), Delay: int64(m.Delay), Priority: int64(m.Priority),
+		}
+		if !m.DeliverAt.IsZero() { // Sub does not wrap round, as UnixNano would
+			extras.DeliverAt = max(int64(m.DeliverAt.Sub(time.Unix(0, 0))), 1)
+		}
 		for _, key := range m.Keys {
 			size += len(key)
 		}
@@ -84,6 +117,9 @@ func (m *Message) decode(scanner *cubbypb.MessageScanner, stored *cubbypb.Stored
 		return
 	}
 	m.Tag, m.Keys, m.Control, m.Boundary = extras.Tag, extras.Keys, extras.Control, extras.Boundary
+	if m.Priority = int(extras.Priority); extras.DeliverAt != 0 {
+		m.DeliverAt = time.Unix(0, extras.DeliverAt)
+	}
 	if len(extras.Properties) > 0 {
 		m.Properties = make(map[string]string, len(extras.Properties)/2)
 		for pair := range slices.Chunk(extras.Properties, 2) {

@@ -8,19 +8,19 @@ import (
 	"github.com/cubbymq/cubby/e2e/harness"
 )
 
-func newProcessRig(t *testing.T) (*rig, *harness.Broker) {
+func newProcessRig(t *testing.T, kind client.TopicType) (*rig, *harness.Broker) {
 	t.Parallel()
 	b := harness.Start(t)
-	return rigFor(t, b.GRPC, b.HTTP), b
+	return rigFor(t, b.GRPC, b.HTTP, kind), b
 }
 
 func TestPipelineAcrossCrashes(t *testing.T) {
-	r, broker := newProcessRig(t)
+	r, broker := newProcessRig(t, client.TypeLite)
 	r.pipeline(r.connect(r.grpc), 30_000, 10_000, broker.Restart)
 }
 
 func TestLongTaskOutlastsRestarts(t *testing.T) {
-	r, broker := newProcessRig(t)
+	r, broker := newProcessRig(t, client.TypeLite)
 	handler, seen := r.blocking()
 	r.consume(r.direct, client.Subscription{Mailboxes: []string{"ada", "bob"}}, handler)
 	r.send("ada", "long", "next")

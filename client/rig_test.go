@@ -32,18 +32,25 @@ type rig struct {
 	direct     *client.Client
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T) *rig { return newRigOf(t, client.TypeLite) }
+
+// noTopic is the type of a rig whose topic is not there yet.
+const noTopic client.TopicType = ""
+
+func newRigOf(t *testing.T, kind client.TopicType) *rig {
 	t.Parallel()
 	b := cubbytest.Start(t)
-	return rigFor(t, b.GRPC, b.HTTP)
+	return rigFor(t, b.GRPC, b.HTTP, kind)
 }
 
-func rigFor(t *testing.T, grpc, http string) *rig {
+func rigFor(t *testing.T, grpc, http string, kind client.TopicType) *rig {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
 	r := &rig{T: t, ctx: ctx, grpc: grpc, http: http}
 	r.direct = r.connect(grpc)
-	r.call("PUT", "", `{}`)
+	if kind != noTopic {
+		r.call("PUT", "", `{"type":"`+string(kind)+`"}`)
+	}
 	return r
 }
 
@@ -109,6 +116,13 @@ func (r *rig) send(mailbox string, bodies ...string) {
 	r.must(r.direct.Flush(r.ctx))
 }
 
+func (r *rig) sendOne(m client.Message) client.Sent {
+	r.Helper()
+	sent, err := r.direct.Send(r.ctx, topic, m)
+	r.must(err)
+	return sent
+}
+
 // awaitStored waits until a mailbox has had the message with this offset.
 func (r *rig) awaitStored(mailbox string, offset uint64) {
 	r.Helper()
@@ -172,10 +186,13 @@ func (r *rig) manual(c *client.Client, s client.Subscription) (*client.Consumer,
 	r.Helper()
 	seen := make(calls, 100)
 	s.ManualAck = true
-	return r.consume(c, s, func(ctx context.Context, d *client.Delivery) error {
-		seen <- call{Delivery: d, ctx: ctx}
-		return nil
-	}), seen
+	return r.consume(c, s, seen.take), seen
+}
+
+// take is a handler that returns at once.
+func (seen calls) take(ctx context.Context, d *client.Delivery) error {
+	seen <- call{Delivery: d, ctx: ctx}
+	return nil
 }
 
 func receive[T any](r *rig, from <-chan T) (value T) {

@@ -19,6 +19,11 @@ type Sent struct {
 	// Duplicate says that it had been stored before, by an earlier send or by a
 	// try whose answer was lost.
 	Duplicate bool
+	// Queue is the mailbox that an unordered topic picked for it.
+	Queue string
+	// Handle is set instead of Queue and Offset if it is held, for [Client.Recall],
+	// [Client.Commit] or [Client.Rollback].
+	Handle string
 }
 
 // Superseded says what a supersede did.
@@ -48,7 +53,7 @@ var waiters = sync.Pool{New: func() any {
 	return w
 }}
 
-// Send adds m to its mailbox, and returns once it is durable. Concurrent sends
+// Send adds m to a topic, and returns once it is durable. Concurrent sends
 // share requests. If the connection is lost the message is sent again, without
 // making a duplicate, for up to two minutes.
 //
@@ -83,7 +88,8 @@ func (c *Client) Send(ctx context.Context, topic string, m Message) (Sent, error
 // When a message is refused, so is every later one for its mailbox that was given
 // to the client before the refusal was reported, with the code "earlier_refused".
 // If done is nil, the mailbox refuses every send after a failure until Flush has
-// returned an error. So do all mailboxes once 4,096 are in that state.
+// returned an error. So do all mailboxes once 4,096 are in that state. None of this
+// applies to messages with no mailbox, which have no order to keep.
 func (c *Client) SendAsync(ctx context.Context, topic string, m Message, done func(Sent, error)) error {
 	_, err := c.sender.add(ctx, topic, &m, done)
 	return err
@@ -121,22 +127,35 @@ func (c *Client) Supersede(ctx context.Context, topic, group string, control Mes
 	if c.sender.awaitMailbox(ctx, address{topic, control.Mailbox}) != nil {
 		return Superseded{}, notSent(ended(ctx), c.sender.trouble())
 	}
+	resp, err := insist(ctx, c.broker.Supersede, req, notSent, unanswered)
+	if err != nil {
+		return Superseded{}, err
+	}
+	sent := Sent{ID: resp.Id, Offset: resp.Offset, Duplicate: resp.Duplicate}
+	return Superseded{sent, resp.Boundary, resp.Skipped, resp.InFlight}, nil
+}
+
+// insist repeats a call that takes effect once, until it is answered or ctx ends.
+// The error is then that of ifReached if a try may have reached the broker.
+func insist[Req, Resp any](
+	ctx context.Context, call func(context.Context, Req, ...grpc.CallOption) (*Resp, error), req Req,
+	giveUp, ifReached func(cause, last error) *Error,
+) (*Resp, error) {
 	var last error
-	giveUp := notSent
 	for pace := (pacer{}); ctx.Err() == nil; pace.wait(ctx) {
 		var reached peer.Peer
-		resp, err := c.broker.Supersede(ctx, req, grpc.Peer(&reached))
+		resp, err := call(ctx, req, grpc.Peer(&reached))
 		if err == nil {
-			return Superseded{Sent{resp.Id, resp.Offset, resp.Duplicate}, resp.Boundary, resp.Skipped, resp.InFlight}, nil
+			return resp, nil
 		}
 		if e := asError(err); !e.passes() || e.Code == string(fault.DiskFull) {
-			return Superseded{}, e
+			return nil, e
 		}
 		if last = err; reached.Addr != nil {
-			giveUp = unanswered
+			giveUp = ifReached
 		}
 	}
-	return Superseded{}, giveUp(ended(ctx), last)
+	return nil, giveUp(ended(ctx), last)
 }
 
 func notSent(cause, last error) *Error {

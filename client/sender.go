@@ -58,6 +58,7 @@ type sender struct {
 	results    []result // reused by report
 }
 
+// An address with no mailbox is never barred, since it has no order to keep.
 type address struct{ topic, mailbox string }
 
 // A signal wakes one goroutine, now or when it next waits.
@@ -115,7 +116,7 @@ func (s *sender) add(ctx context.Context, topic string, m *Message, done func(Se
 	}
 	b.messages.Add(m.Mailbox, m.ID, m.Body, extras)
 	b.sends = append(b.sends, send{done: done})
-	if len(s.untold) > 0 && (len(s.untold) == maxUntold || s.untold[address{topic, m.Mailbox}]) {
+	if len(s.untold) > 0 && m.Mailbox != "" && (len(s.untold) == maxUntold || s.untold[address{topic, m.Mailbox}]) {
 		b.drop(len(b.sends)-1, errUntold)
 	} else if barred {
 		b.drop(len(b.sends)-1, earlierRefused(m.Mailbox))
@@ -205,7 +206,7 @@ func (s *sender) keepForFlush(to address, err error) {
 	if s.unreported == nil {
 		s.unreported = err
 	}
-	if len(s.untold) < maxUntold {
+	if to.mailbox != "" && len(s.untold) < maxUntold {
 		s.untold[to] = true
 	}
 }
@@ -286,7 +287,7 @@ func (s *sender) report(resp *cubbypb.SendResponse) {
 func (s *sender) bar(b *batch) {
 	for i, name := range b.mailboxes() {
 		r := &s.results[i]
-		if r.refused {
+		if r.refused && len(name) > 0 {
 			r.bars = &address{b.topic, string(name)}
 			s.barred[*r.bars]++
 			if b.sends[i].done == nil {

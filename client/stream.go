@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
 
@@ -21,7 +22,7 @@ func (c *Consumer) run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			break
 		}
-		if !err.passes() {
+		if !err.passes() && !c.outwaits(err) {
 			return err
 		}
 		if time.Since(began) > longestPause {
@@ -32,6 +33,21 @@ func (c *Consumer) run(ctx context.Context) error {
 		c.mu.Unlock()
 	}
 	return context.Cause(ctx)
+}
+
+// outwaits reports whether to try again after a refusal. While a consumer was away,
+// others may have taken its lane, perhaps only for a moment. It does not wait for
+// ever: unseen, it would bring its filter back whenever they restarted.
+func (c *Consumer) outwaits(refusal *Error) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if code := fault.Code(refusal.Code); !c.joined || code != fault.FilterConflict && code != fault.TooManyLanes {
+		return false
+	}
+	if c.shutOutAt.IsZero() {
+		c.shutOutAt = time.Now()
+	}
+	return time.Since(c.shutOutAt) < c.client.rejoinPatience
 }
 
 // connect runs one stream until it fails.
@@ -53,7 +69,7 @@ func (c *Consumer) connect(ctx context.Context) error {
 		}
 		switch r := resp.Response.(type) {
 		case *cubbypb.ConsumeResponse_Opened:
-			c.onOpened()
+			c.onOpened(r.Opened)
 		case *cubbypb.ConsumeResponse_Deliveries:
 			err = c.onDeliveries(r.Deliveries)
 		case *cubbypb.ConsumeResponse_Settled:
@@ -75,6 +91,10 @@ func (c *Consumer) openRequest() *cubbypb.ConsumeRequest {
 	open := &cubbypb.Open{
 		Member: c.member, Mailboxes: slices.Collect(maps.Keys(c.mailboxes)),
 		Resumed: c.resumed, Credit: uint32(c.options.MaxInFlight),
+		TagFilter: c.options.TagFilter, SqlFilter: c.options.SQLFilter, Implied: len(c.options.Mailboxes) == 0,
+	}
+	if !c.joined { // so that a reconnect does not bring back a rule that was deleted
+		open.Rule = c.rule
 	}
 	if !c.resumed {
 		open.Start = c.options.Start.encode()
@@ -143,18 +163,23 @@ func (c *Consumer) hasVerdicts() bool {
 	return worthWriting(len(c.verdicts.unwritten()), c.verdicts.written)
 }
 
-func (c *Consumer) onOpened() {
+func (c *Consumer) onOpened(opened *cubbypb.Opened) {
+	if opened.Overruled != nil && c.options.OnOverruled != nil {
+		c.options.OnOverruled(decodeRule(opened.Overruled))
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.resumed {
 		close(c.opened)
 	}
-	c.resumed, c.lastErr = true, nil
+	// Start is spent even if the consumer waits: all that the topic gets is new to it.
+	c.resumed, c.joined = true, !opened.Waiting
+	c.lastErr, c.shutOutAt = nil, time.Time{}
 }
 
 func (c *Consumer) onDeliveries(batch *cubbypb.Deliveries) error {
 	n := len(batch.Attempts)
-	if !batch.Stored.Has(n) || !batch.Receipts.Has(n) {
+	if !batch.Stored.Has(n) || !batch.Receipts.Has(n) || !batch.Strands.HasAllOrNone(n) || len(batch.Origins) > n {
 		return errMalformed
 	}
 	deliveries := make([]Delivery, n)
@@ -165,10 +190,15 @@ func (c *Consumer) onDeliveries(batch *cubbypb.Deliveries) error {
 		d.Attempt, d.consumer, d.receipt = int(batch.Attempts[i]), c, receipts.Next()
 		d.offset, d.control = d.Offset, d.Control != ""
 	}
+	for i, o := range batch.Origins {
+		deliveries[i].Origin = &Origin{o.Topic, o.Mailbox, o.Offset, o.Reason, int(o.Attempts), time.Unix(0, o.DeadAt)}
+	}
+	strands := batch.Strands.Strings()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i := range deliveries {
-		c.admit(&deliveries[i])
+		d := &deliveries[i]
+		c.admit(strands.NextOr(d.Mailbox), d)
 	}
 	c.staff()
 	return nil
@@ -176,14 +206,14 @@ func (c *Consumer) onDeliveries(batch *cubbypb.Deliveries) error {
 
 func (c *Consumer) onRevoked(revoked *cubbypb.Revoked) error {
 	n := len(revoked.GetReceipts().GetSizes())
-	if n == 0 || !revoked.Receipts.Has(n) || !revoked.Mailboxes.Has(n) {
+	if n == 0 || !revoked.Receipts.Has(n) || !revoked.Strands.Has(n) {
 		return errMalformed
 	}
-	mailboxes, receipts := revoked.Mailboxes.Strings(), revoked.Receipts.Strings()
+	strands, receipts := revoked.Strands.Strings(), revoked.Receipts.Strings()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for range n {
-		c.lose(mailboxes.Next(), receipts.Next())
+		c.lose(strands.Next(), receipts.Next())
 	}
 	c.staff()
 	return nil

@@ -42,7 +42,7 @@ func (s *Service) Consume(stream cubbypb.Broker_ConsumeServer) error {
 	c := &consuming{
 		Service: s, stream: stream,
 		answers: make(chan func(context.Context) error, maxUnanswered), rounds: make(chan round, 1),
-		batch: &cubbypb.Deliveries{Stored: newStored(), Receipts: &cubbypb.Column{}},
+		batch: &cubbypb.Deliveries{Stored: newStored(), Receipts: &cubbypb.Column{}, Strands: &cubbypb.Column{}},
 	}
 	var first *cubbypb.ConsumeRequest
 	received := make(chan error, 1)
@@ -59,37 +59,48 @@ func (s *Service) Consume(stream cubbypb.Broker_ConsumeServer) error {
 	case <-s.serving.Done():
 		return s.status(errDraining)
 	}
-	if err := c.open(stream.Context(), first.GetOpen()); err != nil {
-		return s.status(err)
-	}
-	defer c.source.Close()
-	if err := c.send(&cubbypb.ConsumeResponse{Response: &cubbypb.ConsumeResponse_Opened{Opened: &cubbypb.Opened{}}}); err != nil {
-		return err
-	}
-	return s.run(stream.Context(), c.take, c.answer, c.deliver)
+	return s.status(c.serve(stream.Context(), first.GetOpen()))
 }
 
-func (c *consuming) open(ctx context.Context, req *cubbypb.Open) error {
-	if req == nil {
+func (c *consuming) serve(ctx context.Context, open *cubbypb.Open) error {
+	if open == nil {
 		return malformed("a stream starts with Open")
 	}
-	start, err := position(req.Start)
+	start, err := position(open.Start)
 	if err != nil {
 		return err
 	}
-	c.member = broker.Member{Topic: req.Member.GetTopic(), Group: req.Member.GetGroup(), Consumer: req.Member.GetConsumer()}
-	// A stream that names no mailbox would wait for its topic, and so would a
-	// program that starts its consumer before it sends. Subscribing is a first use.
-	if !slices.ContainsFunc(req.Mailboxes, func(name string) bool { return name != broker.Wildcard }) {
-		if err := c.broker.Subscribe(ctx, c.member, broker.Add, req.Mailboxes, start); err != nil {
-			return err
-		}
+	who := open.Member
+	c.member = broker.Member{Topic: who.GetTopic(), Group: who.GetGroup(), Consumer: who.GetConsumer(), Lane: who.GetLane()}
+	req := broker.Consume{
+		Topic: c.member.Topic, Group: c.member.Group, Consumer: c.member.Consumer, Lane: c.member.Lane,
+		Wants:     broker.Wants{Filter: broker.Filter{Tags: open.TagFilter, SQL: open.SqlFilter}, Rule: rulePatch(open.Rule)},
+		Mailboxes: open.Mailboxes, Start: start, Resumed: open.Resumed, Credit: int(open.Credit), Holding: open.Holding,
 	}
-	c.source, err = c.broker.Consume(ctx, broker.Consume{
-		Topic: c.member.Topic, Group: c.member.Group, Consumer: c.member.Consumer,
-		Mailboxes: req.Mailboxes, Start: start, Resumed: req.Resumed, Credit: int(req.Credit), Holding: req.Holding,
-	})
-	return err
+	switch kind, err := c.broker.Route(ctx, req.Topic); {
+	case err != nil:
+		return err
+	case kind == "" && !hasNamed(req.Mailboxes):
+		return c.awaitTopic(ctx, &req)
+	case kind == broker.Lite && open.Implied:
+		return fault.New(fault.InvalidArgument, `topic %q is of type lite, so the subscription must name its mailboxes, or "*" for all`, req.Topic)
+	}
+	if c.source, err = c.broker.Consume(ctx, req); err != nil {
+		return err
+	}
+	defer c.source.Close()
+	if err := c.sendOpened(&cubbypb.Opened{Overruled: encodeRule(c.source.Overruled())}); err != nil {
+		return err
+	}
+	return c.run(ctx, c.take, c.answer, c.deliver)
+}
+
+func hasNamed(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return name != broker.Wildcard })
+}
+
+func (c *consuming) sendOpened(opened *cubbypb.Opened) error {
+	return c.send(&cubbypb.ConsumeResponse{Response: &cubbypb.ConsumeResponse_Opened{Opened: opened}})
 }
 
 func (c *consuming) send(resp *cubbypb.ConsumeResponse) error {
@@ -135,10 +146,7 @@ func (c *consuming) catchUp(ctx context.Context) error {
 func (c *consuming) forward(received broker.Pushed) error {
 	batch, bytes := c.batch, 0
 	for i := range received.Deliveries {
-		d := &received.Deliveries[i]
-		bytes += addStored(batch.Stored, &d.Message)
-		cubbypb.Add(batch.Receipts, d.Receipt)
-		batch.Attempts = append(batch.Attempts, uint32(d.Attempt))
+		bytes += addDelivery(batch, &received.Deliveries[i])
 		if bytes < responseBytes && len(batch.Attempts) < broker.MaxBatch && i+1 < len(received.Deliveries) {
 			continue
 		}
@@ -148,12 +156,14 @@ func (c *consuming) forward(received broker.Pushed) error {
 		stored := batch.Stored
 		stored.Messages.Empty()
 		batch.Receipts.Empty()
-		stored.Offsets, stored.SentAt, batch.Attempts, bytes = stored.Offsets[:0], stored.SentAt[:0], batch.Attempts[:0], 0
+		batch.Strands.Empty()
+		stored.Offsets, stored.SentAt = stored.Offsets[:0], stored.SentAt[:0]
+		batch.Attempts, batch.Origins, bytes = batch.Attempts[:0], nil, 0
 	}
 	for some := range slices.Chunk(received.Revoked, broker.MaxBatch) {
-		revoked := &cubbypb.Revoked{Mailboxes: &cubbypb.Column{}, Receipts: &cubbypb.Column{}}
+		revoked := &cubbypb.Revoked{Strands: &cubbypb.Column{}, Receipts: &cubbypb.Column{}}
 		for _, r := range some {
-			cubbypb.Add(revoked.Mailboxes, r.Mailbox)
+			cubbypb.Add(revoked.Strands, r.Mailbox)
 			cubbypb.Add(revoked.Receipts, r.Receipt)
 		}
 		if err := c.send(&cubbypb.ConsumeResponse{Response: &cubbypb.ConsumeResponse_Revoked{Revoked: revoked}}); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/patch"
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
 
@@ -26,6 +27,8 @@ func appendOutgoing(to []broker.Outgoing, batch *cubbypb.Messages, n int) ([]bro
 		m := broker.Outgoing{Mailbox: strings.Clone(name), Content: mailbox.Content{ID: id, Body: body}}
 		if extras != nil {
 			m.RequestID, m.Tag, m.Keys = extras.RequestId, extras.Tag, extras.Keys
+			m.Type, m.Priority = broker.TopicType(extras.TopicType), int(extras.Priority)
+			m.Delay, m.DeliverAt = time.Duration(extras.Delay), mailbox.Time(extras.DeliverAt)
 			m.Properties = make([]mailbox.Property, 0, len(extras.Properties)/2)
 			for pair := range slices.Chunk(extras.Properties, 2) {
 				m.Properties = append(m.Properties, mailbox.Property{Key: pair[0], Value: pair[1]})
@@ -41,8 +44,11 @@ func newStored() *cubbypb.Stored { return &cubbypb.Stored{Messages: cubbypb.NewM
 // addStored appends m, and returns about how many bytes that took.
 func addStored(to *cubbypb.Stored, m *broker.Message) int {
 	var extras *cubbypb.Extras
-	if m.Tag != "" || len(m.Keys) > 0 || len(m.Properties) > 0 || m.Control != "" {
-		extras = &cubbypb.Extras{Tag: m.Tag, Keys: m.Keys, Control: m.Control, Boundary: m.Boundary}
+	if m.Tag != "" || len(m.Keys) > 0 || len(m.Properties) > 0 || m.Control != "" || m.DeliverAt != 0 || m.Priority != 0 {
+		extras = &cubbypb.Extras{
+			Tag: m.Tag, Keys: m.Keys, Control: m.Control, Boundary: m.Boundary,
+			DeliverAt: int64(m.DeliverAt), Priority: int64(m.Priority),
+		}
 		extras.Properties = make([]string, 0, 2*len(m.Properties))
 		for _, p := range m.Properties {
 			extras.Properties = append(extras.Properties, p.Key, p.Value)
@@ -51,6 +57,48 @@ func addStored(to *cubbypb.Stored, m *broker.Message) int {
 	to.Messages.Add(m.Mailbox, m.ID, m.Body, extras)
 	to.Offsets, to.SentAt = append(to.Offsets, m.Offset), append(to.SentAt, m.SentAt.UnixNano())
 	return len(m.Mailbox) + len(m.ID) + len(m.Body) + extras.SizeVT() + 24
+}
+
+// addDelivery appends d, and returns about how many bytes that took.
+func addDelivery(to *cubbypb.Deliveries, d *broker.Delivery) int {
+	cubbypb.Add(to.Receipts, d.Receipt)
+	to.Attempts = append(to.Attempts, uint32(d.Attempt))
+	if !d.Type.IsOrdered() {
+		cubbypb.Add(to.Strands, d.Strand)
+	}
+	if o := d.Origin; o != nil {
+		to.Origins = append(to.Origins, &cubbypb.Origin{
+			Topic: o.Topic, Mailbox: o.Mailbox, Offset: o.Offset, Reason: o.Reason, Attempts: uint32(o.Attempts), DeadAt: o.DeadAt.UnixNano(),
+		})
+	}
+	return addStored(to.Stored, &d.Message)
+}
+
+func rulePatch(r *cubbypb.Rule) *broker.RulePatch {
+	if r == nil {
+		return nil
+	}
+	p := &broker.RulePatch{}
+	if r.Match != "" {
+		p.Match = patch.Set(r.Match)
+	}
+	if r.Percent != nil {
+		p.Percent = patch.Set(*r.Percent)
+	}
+	if r.Fallback != "" {
+		p.Fallback = patch.Set(broker.Fallback(r.Fallback))
+	}
+	if r.Grace != nil {
+		p.Grace = patch.Set(time.Duration(*r.Grace))
+	}
+	return p
+}
+
+func encodeRule(r *broker.Rule) *cubbypb.Rule {
+	if r == nil {
+		return nil
+	}
+	return &cubbypb.Rule{Match: r.Match, Percent: new(r.Percent), Fallback: string(r.Fallback), Grace: new(int64(r.Grace))}
 }
 
 var positionKinds = map[cubbypb.Position_Kind]mailbox.PositionKind{

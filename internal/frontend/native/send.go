@@ -84,7 +84,7 @@ func (p *producing) start(ctx context.Context) error {
 }
 
 func (p *producing) answer(ctx context.Context) error {
-	resp := &cubbypb.SendResponse{Ids: &cubbypb.Column{}}
+	resp := &cubbypb.SendResponse{Ids: &cubbypb.Column{}, Queues: &cubbypb.Column{}, Handles: &cubbypb.Column{}}
 	for {
 		var results []broker.Sent
 		select {
@@ -111,16 +111,26 @@ func (p *producing) answer(ctx context.Context) error {
 
 func (p *producing) describe(resp *cubbypb.SendResponse, results []broker.Sent) {
 	resp.Ids.Empty()
+	resp.Queues.Empty()
+	resp.Handles.Empty()
 	resp.Offsets, resp.Exceptions = resp.Offsets[:0], nil
+	var queued, held bool
 	for i := range results {
 		r := &results[i]
 		cubbypb.Add(resp.Ids, r.ID)
 		resp.Offsets = append(resp.Offsets, r.Offset)
+		queued, held = queued || r.Mailbox != "", held || r.Handle != ""
 		if r.Err != nil {
 			resp.Exceptions = append(resp.Exceptions, &cubbypb.SendException{Index: uint32(i), Refusal: p.refusal(r.Err)})
 		} else if r.Duplicate {
 			resp.Exceptions = append(resp.Exceptions, &cubbypb.SendException{Index: uint32(i), Duplicate: true})
 		}
+	}
+	for i := 0; queued && i < len(results); i++ {
+		cubbypb.Add(resp.Queues, results[i].Mailbox)
+	}
+	for i := 0; held && i < len(results); i++ {
+		cubbypb.Add(resp.Handles, results[i].Handle)
 	}
 }
 

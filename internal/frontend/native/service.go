@@ -90,7 +90,11 @@ func (s *Service) refusal(err error) *cubbypb.Refusal {
 	if code == fault.Internal {
 		s.log.Error("a native call failed", "error", err)
 	}
-	return &cubbypb.Refusal{Code: string(code), Message: err.Error()}
+	refusal := &cubbypb.Refusal{Code: string(code), Message: err.Error()}
+	if e, ok := errors.AsType[*fault.Error](err); ok {
+		refusal.Position = uint32(e.Position)
+	}
+	return refusal
 }
 
 func grpcCode(code fault.Code) codes.Code {

@@ -12,6 +12,8 @@ import (
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
 
+var errOpenAlready = malformed("the stream is open already")
+
 // take starts each request of a consumer, and leaves its end to answer.
 func (c *consuming) take(ctx context.Context) error {
 	for {
@@ -33,7 +35,7 @@ func (c *consuming) take(ctx context.Context) error {
 		case *cubbypb.ConsumeRequest_Change:
 			answer, err = c.change(ctx, r.Change)
 		default:
-			err = malformed("the stream is open already")
+			err = errOpenAlready
 		}
 		if err != nil {
 			return err
@@ -146,18 +148,12 @@ func (c *consuming) startSettle(verdict broker.Settle) (awaitOutcomes, error) {
 // change is done before the next request is read, so that a stream holds one list
 // of names at a time.
 func (c *consuming) change(ctx context.Context, req *cubbypb.Change) (answer func(context.Context) error, err error) {
-	action, changed := broker.Add, &cubbypb.Changed{}
-	if req.GetRemove() {
-		action = broker.Remove
-	}
 	if req.GetPause() {
 		c.source.Pause()
 	}
-	if err := c.broker.Subscribe(ctx, c.member, action, req.GetMailboxes(), mailbox.Position{}); err != nil {
-		if ctx.Err() != nil || fault.CodeOf(err).Kind() == fault.KindUnavailable {
-			return nil, err
-		}
-		changed.Refusal = c.refusal(err)
+	changed, err := c.subscribe(ctx, req)
+	if err != nil {
+		return nil, err
 	}
 	return func(ctx context.Context) error {
 		if err := c.catchUp(ctx); err != nil {
@@ -165,4 +161,20 @@ func (c *consuming) change(ctx context.Context, req *cubbypb.Change) (answer fun
 		}
 		return c.send(&cubbypb.ConsumeResponse{Response: &cubbypb.ConsumeResponse_Changed{Changed: changed}})
 	}, nil
+}
+
+// subscribe returns an error only for what should end the stream.
+func (c *consuming) subscribe(ctx context.Context, req *cubbypb.Change) (*cubbypb.Changed, error) {
+	action := broker.Add
+	if req.GetRemove() {
+		action = broker.Remove
+	}
+	switch err := c.broker.Subscribe(ctx, c.member, action, req.GetMailboxes(), mailbox.Position{}); {
+	case err == nil:
+		return &cubbypb.Changed{}, nil
+	case ctx.Err() != nil || fault.CodeOf(err).Kind() == fault.KindUnavailable:
+		return nil, err
+	default:
+		return &cubbypb.Changed{Refusal: c.refusal(err)}, nil
+	}
 }

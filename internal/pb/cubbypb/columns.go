@@ -19,6 +19,9 @@ func (c *Column) Has(n int) bool {
 	return len(c.GetSizes()) == n && total == uint64(len(c.GetData()))
 }
 
+// HasAllOrNone is [Column.Has] for a column that may be left out.
+func (c *Column) HasAllOrNone(n int) bool { return c.Has(0) || c.Has(n) }
+
 // A Scanner walks a column that is well formed.
 type Scanner[T string | []byte] struct {
 	sizes []uint32
@@ -36,6 +39,14 @@ func (s *Scanner[T]) Next() T {
 	entry := s.data[:s.sizes[0]]
 	s.sizes, s.data = s.sizes[1:], s.data[len(entry):]
 	return entry
+}
+
+// NextOr is [Scanner.Next] for a column that may be left out.
+func (s *Scanner[T]) NextOr(missing T) T {
+	if len(s.sizes) == 0 {
+		return missing
+	}
+	return s.Next()
 }
 
 // NewMessages returns an empty batch that can be added to.

@@ -85,6 +85,58 @@ func (Position_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{5, 0}
 }
 
+type EndHoldRequest_Ending int32
+
+const (
+	EndHoldRequest_UNSPECIFIED EndHoldRequest_Ending = 0
+	EndHoldRequest_RECALL      EndHoldRequest_Ending = 1
+	EndHoldRequest_COMMIT      EndHoldRequest_Ending = 2
+	EndHoldRequest_ROLLBACK    EndHoldRequest_Ending = 3
+)
+
+// Enum value maps for EndHoldRequest_Ending.
+var (
+	EndHoldRequest_Ending_name = map[int32]string{
+		0: "UNSPECIFIED",
+		1: "RECALL",
+		2: "COMMIT",
+		3: "ROLLBACK",
+	}
+	EndHoldRequest_Ending_value = map[string]int32{
+		"UNSPECIFIED": 0,
+		"RECALL":      1,
+		"COMMIT":      2,
+		"ROLLBACK":    3,
+	}
+)
+
+func (x EndHoldRequest_Ending) Enum() *EndHoldRequest_Ending {
+	p := new(EndHoldRequest_Ending)
+	*p = x
+	return p
+}
+
+func (x EndHoldRequest_Ending) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (EndHoldRequest_Ending) Descriptor() protoreflect.EnumDescriptor {
+	return file_cubby_v1_cubby_proto_enumTypes[1].Descriptor()
+}
+
+func (EndHoldRequest_Ending) Type() protoreflect.EnumType {
+	return &file_cubby_v1_cubby_proto_enumTypes[1]
+}
+
+func (x EndHoldRequest_Ending) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use EndHoldRequest_Ending.Descriptor instead.
+func (EndHoldRequest_Ending) EnumDescriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{12, 0}
+}
+
 type Settle_Action int32
 
 const (
@@ -121,11 +173,11 @@ func (x Settle_Action) String() string {
 }
 
 func (Settle_Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_cubby_v1_cubby_proto_enumTypes[1].Descriptor()
+	return file_cubby_v1_cubby_proto_enumTypes[2].Descriptor()
 }
 
 func (Settle_Action) Type() protoreflect.EnumType {
-	return &file_cubby_v1_cubby_proto_enumTypes[1]
+	return &file_cubby_v1_cubby_proto_enumTypes[2]
 }
 
 func (x Settle_Action) Number() protoreflect.EnumNumber {
@@ -134,14 +186,16 @@ func (x Settle_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Settle_Action.Descriptor instead.
 func (Settle_Action) EnumDescriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{15, 0}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{20, 0}
 }
 
 type Refusal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The same stable code as over HTTP.
-	Code          string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
-	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Code    string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// Where a filter or a match goes wrong, in characters from 1.
+	Position      uint32 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,6 +242,13 @@ func (x *Refusal) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Refusal) GetPosition() uint32 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
 }
 
 // A Column is a list of strings, end to end.
@@ -320,9 +381,13 @@ type Extras struct {
 	Keys  []string               `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
 	// Names and values by turns.
 	Properties    []string `protobuf:"bytes,4,rep,name=properties,proto3" json:"properties,omitempty"`
-	RequestId     string   `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"` // to the broker
-	Control       string   `protobuf:"bytes,6,opt,name=control,proto3" json:"control,omitempty"`                      // from the broker
-	Boundary      uint64   `protobuf:"varint,7,opt,name=boundary,proto3" json:"boundary,omitempty"`                   // from the broker
+	RequestId     string   `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`    // to the broker
+	Control       string   `protobuf:"bytes,6,opt,name=control,proto3" json:"control,omitempty"`                         // from the broker
+	Boundary      uint64   `protobuf:"varint,7,opt,name=boundary,proto3" json:"boundary,omitempty"`                      // from the broker
+	TopicType     string   `protobuf:"bytes,8,opt,name=topic_type,json=topicType,proto3" json:"topic_type,omitempty"`    // to the broker
+	Delay         int64    `protobuf:"zigzag64,9,opt,name=delay,proto3" json:"delay,omitempty"`                          // to the broker, in nanoseconds
+	DeliverAt     int64    `protobuf:"fixed64,10,opt,name=deliver_at,json=deliverAt,proto3" json:"deliver_at,omitempty"` // nanoseconds since 1970
+	Priority      int64    `protobuf:"zigzag64,11,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,6 +467,34 @@ func (x *Extras) GetControl() string {
 func (x *Extras) GetBoundary() uint64 {
 	if x != nil {
 		return x.Boundary
+	}
+	return 0
+}
+
+func (x *Extras) GetTopicType() string {
+	if x != nil {
+		return x.TopicType
+	}
+	return ""
+}
+
+func (x *Extras) GetDelay() int64 {
+	if x != nil {
+		return x.Delay
+	}
+	return 0
+}
+
+func (x *Extras) GetDeliverAt() int64 {
+	if x != nil {
+		return x.DeliverAt
+	}
+	return 0
+}
+
+func (x *Extras) GetPriority() int64 {
+	if x != nil {
+		return x.Priority
 	}
 	return 0
 }
@@ -687,7 +780,10 @@ type SendResponse struct {
 	Ids     *Column                `protobuf:"bytes,1,opt,name=ids,proto3" json:"ids,omitempty"`
 	Offsets []uint64               `protobuf:"varint,2,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
 	// By rising index.
-	Exceptions    []*SendException `protobuf:"bytes,3,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
+	Exceptions []*SendException `protobuf:"bytes,3,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
+	// Each of these has an entry for every message, or for none.
+	Queues        *Column `protobuf:"bytes,4,opt,name=queues,proto3" json:"queues,omitempty"`
+	Handles       *Column `protobuf:"bytes,5,opt,name=handles,proto3" json:"handles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -739,6 +835,20 @@ func (x *SendResponse) GetOffsets() []uint64 {
 func (x *SendResponse) GetExceptions() []*SendException {
 	if x != nil {
 		return x.Exceptions
+	}
+	return nil
+}
+
+func (x *SendResponse) GetQueues() *Column {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+func (x *SendResponse) GetHandles() *Column {
+	if x != nil {
+		return x.Handles
 	}
 	return nil
 }
@@ -950,18 +1060,212 @@ func (x *SupersedeResponse) GetInFlight() []string {
 	return nil
 }
 
+type EndHoldRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Handle        string                 `protobuf:"bytes,2,opt,name=handle,proto3" json:"handle,omitempty"`
+	Ending        EndHoldRequest_Ending  `protobuf:"varint,3,opt,name=ending,proto3,enum=cubby.v1.EndHoldRequest_Ending" json:"ending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndHoldRequest) Reset() {
+	*x = EndHoldRequest{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndHoldRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndHoldRequest) ProtoMessage() {}
+
+func (x *EndHoldRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndHoldRequest.ProtoReflect.Descriptor instead.
+func (*EndHoldRequest) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *EndHoldRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *EndHoldRequest) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *EndHoldRequest) GetEnding() EndHoldRequest_Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return EndHoldRequest_UNSPECIFIED
+}
+
+type EndHoldResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndHoldResponse) Reset() {
+	*x = EndHoldResponse{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndHoldResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndHoldResponse) ProtoMessage() {}
+
+func (x *EndHoldResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndHoldResponse.ProtoReflect.Descriptor instead.
+func (*EndHoldResponse) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{13}
+}
+
+type AwaitCheckRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCheckRequest) Reset() {
+	*x = AwaitCheckRequest{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCheckRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCheckRequest) ProtoMessage() {}
+
+func (x *AwaitCheckRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCheckRequest.ProtoReflect.Descriptor instead.
+func (*AwaitCheckRequest) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *AwaitCheckRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+type AwaitCheckResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Exactly one.
+	Held          *Stored `protobuf:"bytes,1,opt,name=held,proto3" json:"held,omitempty"`
+	Handle        string  `protobuf:"bytes,2,opt,name=handle,proto3" json:"handle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCheckResponse) Reset() {
+	*x = AwaitCheckResponse{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCheckResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCheckResponse) ProtoMessage() {}
+
+func (x *AwaitCheckResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCheckResponse.ProtoReflect.Descriptor instead.
+func (*AwaitCheckResponse) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *AwaitCheckResponse) GetHeld() *Stored {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
+func (x *AwaitCheckResponse) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
 type Member struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
 	Group         string                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	Consumer      string                 `protobuf:"bytes,3,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	Lane          string                 `protobuf:"bytes,4,opt,name=lane,proto3" json:"lane,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[12]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1277,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[12]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1290,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{12}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Member) GetTopic() string {
@@ -1010,6 +1314,13 @@ func (x *Member) GetConsumer() string {
 	return ""
 }
 
+func (x *Member) GetLane() string {
+	if x != nil {
+		return x.Lane
+	}
+	return ""
+}
+
 type ConsumeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Request:
@@ -1024,7 +1335,7 @@ type ConsumeRequest struct {
 
 func (x *ConsumeRequest) Reset() {
 	*x = ConsumeRequest{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[13]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1347,7 @@ func (x *ConsumeRequest) String() string {
 func (*ConsumeRequest) ProtoMessage() {}
 
 func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[13]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1360,7 @@ func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeRequest.ProtoReflect.Descriptor instead.
 func (*ConsumeRequest) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{13}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ConsumeRequest) GetRequest() isConsumeRequest_Request {
@@ -1120,14 +1431,22 @@ type Open struct {
 	// How many ordinary messages it holds at most.
 	Credit uint32 `protobuf:"varint,5,opt,name=credit,proto3" json:"credit,omitempty"`
 	// The receipts that it has. Its other leases go back at no cost.
-	Holding       []string `protobuf:"bytes,6,rep,name=holding,proto3" json:"holding,omitempty"`
+	Holding []string `protobuf:"bytes,6,rep,name=holding,proto3" json:"holding,omitempty"`
+	// At most one of these.
+	TagFilter string `protobuf:"bytes,7,opt,name=tag_filter,json=tagFilter,proto3" json:"tag_filter,omitempty"`
+	SqlFilter string `protobuf:"bytes,8,opt,name=sql_filter,json=sqlFilter,proto3" json:"sql_filter,omitempty"`
+	// It is stored unless the lane has one.
+	Rule *Rule `protobuf:"bytes,9,opt,name=rule,proto3" json:"rule,omitempty"`
+	// The application named no mailbox, and the list is only "*" for want of another.
+	// A lite topic refuses that.
+	Implied       bool `protobuf:"varint,10,opt,name=implied,proto3" json:"implied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[14]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1458,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[14]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1471,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{14}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Open) GetMember() *Member {
@@ -1197,6 +1516,103 @@ func (x *Open) GetHolding() []string {
 	return nil
 }
 
+func (x *Open) GetTagFilter() string {
+	if x != nil {
+		return x.TagFilter
+	}
+	return ""
+}
+
+func (x *Open) GetSqlFilter() string {
+	if x != nil {
+		return x.SqlFilter
+	}
+	return ""
+}
+
+func (x *Open) GetRule() *Rule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *Open) GetImplied() bool {
+	if x != nil {
+		return x.Implied
+	}
+	return false
+}
+
+// A Rule says which messages a lane takes. What is left out has its default.
+type Rule struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Match         string                 `protobuf:"bytes,1,opt,name=match,proto3" json:"match,omitempty"`
+	Percent       *float64               `protobuf:"fixed64,2,opt,name=percent,proto3,oneof" json:"percent,omitempty"`
+	Fallback      string                 `protobuf:"bytes,3,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	Grace         *int64                 `protobuf:"zigzag64,4,opt,name=grace,proto3,oneof" json:"grace,omitempty"` // in nanoseconds
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rule) Reset() {
+	*x = Rule{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rule) ProtoMessage() {}
+
+func (x *Rule) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rule.ProtoReflect.Descriptor instead.
+func (*Rule) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Rule) GetMatch() string {
+	if x != nil {
+		return x.Match
+	}
+	return ""
+}
+
+func (x *Rule) GetPercent() float64 {
+	if x != nil && x.Percent != nil {
+		return *x.Percent
+	}
+	return 0
+}
+
+func (x *Rule) GetFallback() string {
+	if x != nil {
+		return x.Fallback
+	}
+	return ""
+}
+
+func (x *Rule) GetGrace() int64 {
+	if x != nil && x.Grace != nil {
+		return *x.Grace
+	}
+	return 0
+}
+
 type Settle struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Action   Settle_Action          `protobuf:"varint,1,opt,name=action,proto3,enum=cubby.v1.Settle_Action" json:"action,omitempty"`
@@ -1210,7 +1626,7 @@ type Settle struct {
 
 func (x *Settle) Reset() {
 	*x = Settle{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[15]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1638,7 @@ func (x *Settle) String() string {
 func (*Settle) ProtoMessage() {}
 
 func (x *Settle) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[15]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1651,7 @@ func (x *Settle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settle.ProtoReflect.Descriptor instead.
 func (*Settle) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{15}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Settle) GetAction() Settle_Action {
@@ -1278,7 +1694,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[16]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1706,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[16]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1719,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{16}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Change) GetRemove() bool {
@@ -1344,7 +1760,7 @@ type ConsumeResponse struct {
 
 func (x *ConsumeResponse) Reset() {
 	*x = ConsumeResponse{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[17]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1772,7 @@ func (x *ConsumeResponse) String() string {
 func (*ConsumeResponse) ProtoMessage() {}
 
 func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[17]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1785,7 @@ func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeResponse.ProtoReflect.Descriptor instead.
 func (*ConsumeResponse) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{17}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ConsumeResponse) GetResponse() isConsumeResponse_Response {
@@ -1477,14 +1893,19 @@ func (*ConsumeResponse_Changed) isConsumeResponse_Response() {}
 func (*ConsumeResponse_Revoked) isConsumeResponse_Response() {}
 
 type Opened struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The topic does not exist yet, and the broker keeps nothing of the consumer. The
+	// stream answers requests, and ends with UNAVAILABLE once the topic is there.
+	Waiting bool `protobuf:"varint,1,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// The lane's stored rule, if the consumer brought another.
+	Overruled     *Rule `protobuf:"bytes,2,opt,name=overruled,proto3" json:"overruled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[18]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1496,7 +1917,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[18]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1509,21 +1930,40 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{18}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Opened) GetWaiting() bool {
+	if x != nil {
+		return x.Waiting
+	}
+	return false
+}
+
+func (x *Opened) GetOverruled() *Rule {
+	if x != nil {
+		return x.Overruled
+	}
+	return nil
 }
 
 type Deliveries struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stored        *Stored                `protobuf:"bytes,1,opt,name=stored,proto3" json:"stored,omitempty"`
-	Receipts      *Column                `protobuf:"bytes,2,opt,name=receipts,proto3" json:"receipts,omitempty"`
-	Attempts      []uint32               `protobuf:"varint,3,rep,packed,name=attempts,proto3" json:"attempts,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Stored   *Stored                `protobuf:"bytes,1,opt,name=stored,proto3" json:"stored,omitempty"`
+	Receipts *Column                `protobuf:"bytes,2,opt,name=receipts,proto3" json:"receipts,omitempty"`
+	Attempts []uint32               `protobuf:"varint,3,rep,packed,name=attempts,proto3" json:"attempts,omitempty"`
+	// A strand is the deliveries that must be handled in order. On an ordered topic
+	// this has no entries, and the mailboxes are the strands.
+	Strands *Column `protobuf:"bytes,4,opt,name=strands,proto3" json:"strands,omitempty"`
+	// One for each message on a topic of dead letters, and otherwise none.
+	Origins       []*Origin `protobuf:"bytes,5,rep,name=origins,proto3" json:"origins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Deliveries) Reset() {
 	*x = Deliveries{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[19]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1975,7 @@ func (x *Deliveries) String() string {
 func (*Deliveries) ProtoMessage() {}
 
 func (x *Deliveries) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[19]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1988,7 @@ func (x *Deliveries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deliveries.ProtoReflect.Descriptor instead.
 func (*Deliveries) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{19}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Deliveries) GetStored() *Stored {
@@ -1572,6 +2012,105 @@ func (x *Deliveries) GetAttempts() []uint32 {
 	return nil
 }
 
+func (x *Deliveries) GetStrands() *Column {
+	if x != nil {
+		return x.Strands
+	}
+	return nil
+}
+
+func (x *Deliveries) GetOrigins() []*Origin {
+	if x != nil {
+		return x.Origins
+	}
+	return nil
+}
+
+// An Origin says where a dead letter died.
+type Origin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Mailbox       string                 `protobuf:"bytes,2,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
+	Offset        uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Reason        string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Attempts      uint32                 `protobuf:"varint,5,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	DeadAt        int64                  `protobuf:"fixed64,6,opt,name=dead_at,json=deadAt,proto3" json:"dead_at,omitempty"` // nanoseconds since 1970
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Origin) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Origin) GetMailbox() string {
+	if x != nil {
+		return x.Mailbox
+	}
+	return ""
+}
+
+func (x *Origin) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Origin) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Origin) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *Origin) GetDeadAt() int64 {
+	if x != nil {
+		return x.DeadAt
+	}
+	return 0
+}
+
 type Evicted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Mailboxes     []string               `protobuf:"bytes,1,rep,name=mailboxes,proto3" json:"mailboxes,omitempty"`
@@ -1581,7 +2120,7 @@ type Evicted struct {
 
 func (x *Evicted) Reset() {
 	*x = Evicted{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[20]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +2132,7 @@ func (x *Evicted) String() string {
 func (*Evicted) ProtoMessage() {}
 
 func (x *Evicted) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[20]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +2145,7 @@ func (x *Evicted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evicted.ProtoReflect.Descriptor instead.
 func (*Evicted) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{20}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Evicted) GetMailboxes() []string {
@@ -1620,7 +2159,7 @@ func (x *Evicted) GetMailboxes() []string {
 // an entry in each column for each.
 type Revoked struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Mailboxes     *Column                `protobuf:"bytes,1,opt,name=mailboxes,proto3" json:"mailboxes,omitempty"`
+	Strands       *Column                `protobuf:"bytes,1,opt,name=strands,proto3" json:"strands,omitempty"`
 	Receipts      *Column                `protobuf:"bytes,2,opt,name=receipts,proto3" json:"receipts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1628,7 +2167,7 @@ type Revoked struct {
 
 func (x *Revoked) Reset() {
 	*x = Revoked{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[21]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1640,7 +2179,7 @@ func (x *Revoked) String() string {
 func (*Revoked) ProtoMessage() {}
 
 func (x *Revoked) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[21]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1653,12 +2192,12 @@ func (x *Revoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoked.ProtoReflect.Descriptor instead.
 func (*Revoked) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{21}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{27}
 }
 
-func (x *Revoked) GetMailboxes() *Column {
+func (x *Revoked) GetStrands() *Column {
 	if x != nil {
-		return x.Mailboxes
+		return x.Strands
 	}
 	return nil
 }
@@ -1682,7 +2221,7 @@ type Settled struct {
 
 func (x *Settled) Reset() {
 	*x = Settled{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[22]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +2233,7 @@ func (x *Settled) String() string {
 func (*Settled) ProtoMessage() {}
 
 func (x *Settled) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[22]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +2246,7 @@ func (x *Settled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settled.ProtoReflect.Descriptor instead.
 func (*Settled) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{22}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Settled) GetCount() uint32 {
@@ -1733,7 +2272,7 @@ type Changed struct {
 
 func (x *Changed) Reset() {
 	*x = Changed{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[23]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +2284,7 @@ func (x *Changed) String() string {
 func (*Changed) ProtoMessage() {}
 
 func (x *Changed) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[23]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +2297,7 @@ func (x *Changed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changed.ProtoReflect.Descriptor instead.
 func (*Changed) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{23}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Changed) GetRefusal() *Refusal {
@@ -1776,7 +2315,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[24]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +2327,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[24]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +2340,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{24}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{30}
 }
 
 type ReadRequest struct {
@@ -1815,7 +2354,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[25]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1827,7 +2366,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[25]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1840,7 +2379,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{25}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ReadRequest) GetTopic() string {
@@ -1880,7 +2419,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[26]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1892,7 +2431,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[26]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1905,7 +2444,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{26}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ReadResponse) GetGapFrom() uint64 {
@@ -1940,10 +2479,11 @@ var File_cubby_v1_cubby_proto protoreflect.FileDescriptor
 
 const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\n" +
-	"\x14cubby/v1/cubby.proto\x12\bcubby.v1\"7\n" +
+	"\x14cubby/v1/cubby.proto\x12\bcubby.v1\"S\n" +
 	"\aRefusal\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"2\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\rR\bposition\"2\n" +
 	"\x06Column\x12\x14\n" +
 	"\x05sizes\x18\x01 \x03(\rR\x05sizes\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\xb2\x01\n" +
@@ -1951,7 +2491,7 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\tmailboxes\x18\x01 \x01(\v2\x10.cubby.v1.ColumnR\tmailboxes\x12\"\n" +
 	"\x03ids\x18\x02 \x01(\v2\x10.cubby.v1.ColumnR\x03ids\x12(\n" +
 	"\x06bodies\x18\x03 \x01(\v2\x10.cubby.v1.ColumnR\x06bodies\x12(\n" +
-	"\x06extras\x18\x04 \x03(\v2\x10.cubby.v1.ExtrasR\x06extras\"\xb9\x01\n" +
+	"\x06extras\x18\x04 \x03(\v2\x10.cubby.v1.ExtrasR\x06extras\"\xa9\x02\n" +
 	"\x06Extras\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x12\x12\n" +
@@ -1962,7 +2502,14 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x05 \x01(\tR\trequestId\x12\x18\n" +
 	"\acontrol\x18\x06 \x01(\tR\acontrol\x12\x1a\n" +
-	"\bboundary\x18\a \x01(\x04R\bboundary\"k\n" +
+	"\bboundary\x18\a \x01(\x04R\bboundary\x12\x1d\n" +
+	"\n" +
+	"topic_type\x18\b \x01(\tR\ttopicType\x12\x14\n" +
+	"\x05delay\x18\t \x01(\x12R\x05delay\x12\x1d\n" +
+	"\n" +
+	"deliver_at\x18\n" +
+	" \x01(\x10R\tdeliverAt\x12\x1a\n" +
+	"\bpriority\x18\v \x01(\x12R\bpriority\"k\n" +
 	"\x06Stored\x12.\n" +
 	"\bmessages\x18\x01 \x01(\v2\x12.cubby.v1.MessagesR\bmessages\x12\x18\n" +
 	"\aoffsets\x18\x02 \x03(\x04R\aoffsets\x12\x17\n" +
@@ -1991,13 +2538,15 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12.\n" +
 	"\bmessages\x18\x03 \x01(\v2\x12.cubby.v1.MessagesR\bmessages\x12\x18\n" +
 	"\anumbers\x18\x04 \x03(\x04R\anumbers\x12\x12\n" +
-	"\x04seen\x18\x05 \x01(\x04R\x04seen\"\x85\x01\n" +
+	"\x04seen\x18\x05 \x01(\x04R\x04seen\"\xdb\x01\n" +
 	"\fSendResponse\x12\"\n" +
 	"\x03ids\x18\x01 \x01(\v2\x10.cubby.v1.ColumnR\x03ids\x12\x18\n" +
 	"\aoffsets\x18\x02 \x03(\x04R\aoffsets\x127\n" +
 	"\n" +
 	"exceptions\x18\x03 \x03(\v2\x17.cubby.v1.SendExceptionR\n" +
-	"exceptions\"p\n" +
+	"exceptions\x12(\n" +
+	"\x06queues\x18\x04 \x01(\v2\x10.cubby.v1.ColumnR\x06queues\x12*\n" +
+	"\ahandles\x18\x05 \x01(\v2\x10.cubby.v1.ColumnR\ahandles\"p\n" +
 	"\rSendException\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12+\n" +
 	"\arefusal\x18\x02 \x01(\v2\x11.cubby.v1.RefusalR\arefusal\x12\x1c\n" +
@@ -2012,23 +2561,56 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\tduplicate\x18\x03 \x01(\bR\tduplicate\x12\x1a\n" +
 	"\bboundary\x18\x04 \x01(\x04R\bboundary\x12\x18\n" +
 	"\askipped\x18\x05 \x01(\x04R\askipped\x12\x1b\n" +
-	"\tin_flight\x18\x06 \x03(\tR\binFlight\"P\n" +
+	"\tin_flight\x18\x06 \x03(\tR\binFlight\"\xb8\x01\n" +
+	"\x0eEndHoldRequest\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x16\n" +
+	"\x06handle\x18\x02 \x01(\tR\x06handle\x127\n" +
+	"\x06ending\x18\x03 \x01(\x0e2\x1f.cubby.v1.EndHoldRequest.EndingR\x06ending\"?\n" +
+	"\x06Ending\x12\x0f\n" +
+	"\vUNSPECIFIED\x10\x00\x12\n" +
+	"\n" +
+	"\x06RECALL\x10\x01\x12\n" +
+	"\n" +
+	"\x06COMMIT\x10\x02\x12\f\n" +
+	"\bROLLBACK\x10\x03\"\x11\n" +
+	"\x0fEndHoldResponse\")\n" +
+	"\x11AwaitCheckRequest\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\"R\n" +
+	"\x12AwaitCheckResponse\x12$\n" +
+	"\x04held\x18\x01 \x01(\v2\x10.cubby.v1.StoredR\x04held\x12\x16\n" +
+	"\x06handle\x18\x02 \x01(\tR\x06handle\"d\n" +
 	"\x06Member\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x1a\n" +
-	"\bconsumer\x18\x03 \x01(\tR\bconsumer\"\x99\x01\n" +
+	"\bconsumer\x18\x03 \x01(\tR\bconsumer\x12\x12\n" +
+	"\x04lane\x18\x04 \x01(\tR\x04lane\"\x99\x01\n" +
 	"\x0eConsumeRequest\x12$\n" +
 	"\x04open\x18\x01 \x01(\v2\x0e.cubby.v1.OpenH\x00R\x04open\x12*\n" +
 	"\x06settle\x18\x02 \x01(\v2\x10.cubby.v1.SettleH\x00R\x06settle\x12*\n" +
 	"\x06change\x18\x03 \x01(\v2\x10.cubby.v1.ChangeH\x00R\x06changeB\t\n" +
-	"\arequest\"\xc4\x01\n" +
+	"\arequest\"\xc0\x02\n" +
 	"\x04Open\x12(\n" +
 	"\x06member\x18\x01 \x01(\v2\x10.cubby.v1.MemberR\x06member\x12\x1c\n" +
 	"\tmailboxes\x18\x02 \x03(\tR\tmailboxes\x12(\n" +
 	"\x05start\x18\x03 \x01(\v2\x12.cubby.v1.PositionR\x05start\x12\x18\n" +
 	"\aresumed\x18\x04 \x01(\bR\aresumed\x12\x16\n" +
 	"\x06credit\x18\x05 \x01(\rR\x06credit\x12\x18\n" +
-	"\aholding\x18\x06 \x03(\tR\aholding\"\xcb\x01\n" +
+	"\aholding\x18\x06 \x03(\tR\aholding\x12\x1d\n" +
+	"\n" +
+	"tag_filter\x18\a \x01(\tR\ttagFilter\x12\x1d\n" +
+	"\n" +
+	"sql_filter\x18\b \x01(\tR\tsqlFilter\x12\"\n" +
+	"\x04rule\x18\t \x01(\v2\x0e.cubby.v1.RuleR\x04rule\x12\x18\n" +
+	"\aimplied\x18\n" +
+	" \x01(\bR\aimplied\"\x88\x01\n" +
+	"\x04Rule\x12\x14\n" +
+	"\x05match\x18\x01 \x01(\tR\x05match\x12\x1d\n" +
+	"\apercent\x18\x02 \x01(\x01H\x00R\apercent\x88\x01\x01\x12\x1a\n" +
+	"\bfallback\x18\x03 \x01(\tR\bfallback\x12\x19\n" +
+	"\x05grace\x18\x04 \x01(\x12H\x01R\x05grace\x88\x01\x01B\n" +
+	"\n" +
+	"\b_percentB\b\n" +
+	"\x06_grace\"\xcb\x01\n" +
 	"\x06Settle\x12/\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x17.cubby.v1.Settle.ActionR\x06action\x12,\n" +
 	"\breceipts\x18\x02 \x01(\v2\x10.cubby.v1.ColumnR\breceipts\x12\x14\n" +
@@ -2054,17 +2636,28 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\achanged\x18\x05 \x01(\v2\x11.cubby.v1.ChangedH\x00R\achanged\x12-\n" +
 	"\arevoked\x18\x06 \x01(\v2\x11.cubby.v1.RevokedH\x00R\arevokedB\n" +
 	"\n" +
-	"\bresponse\"\b\n" +
-	"\x06Opened\"\x80\x01\n" +
+	"\bresponse\"P\n" +
+	"\x06Opened\x12\x18\n" +
+	"\awaiting\x18\x01 \x01(\bR\awaiting\x12,\n" +
+	"\toverruled\x18\x02 \x01(\v2\x0e.cubby.v1.RuleR\toverruled\"\xd8\x01\n" +
 	"\n" +
 	"Deliveries\x12(\n" +
 	"\x06stored\x18\x01 \x01(\v2\x10.cubby.v1.StoredR\x06stored\x12,\n" +
 	"\breceipts\x18\x02 \x01(\v2\x10.cubby.v1.ColumnR\breceipts\x12\x1a\n" +
-	"\battempts\x18\x03 \x03(\rR\battempts\"'\n" +
+	"\battempts\x18\x03 \x03(\rR\battempts\x12*\n" +
+	"\astrands\x18\x04 \x01(\v2\x10.cubby.v1.ColumnR\astrands\x12*\n" +
+	"\aorigins\x18\x05 \x03(\v2\x10.cubby.v1.OriginR\aorigins\"\x9d\x01\n" +
+	"\x06Origin\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x18\n" +
+	"\amailbox\x18\x02 \x01(\tR\amailbox\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1a\n" +
+	"\battempts\x18\x05 \x01(\rR\battempts\x12\x17\n" +
+	"\adead_at\x18\x06 \x01(\x10R\x06deadAt\"'\n" +
 	"\aEvicted\x12\x1c\n" +
-	"\tmailboxes\x18\x01 \x03(\tR\tmailboxes\"g\n" +
-	"\aRevoked\x12.\n" +
-	"\tmailboxes\x18\x01 \x01(\v2\x10.cubby.v1.ColumnR\tmailboxes\x12,\n" +
+	"\tmailboxes\x18\x01 \x03(\tR\tmailboxes\"c\n" +
+	"\aRevoked\x12*\n" +
+	"\astrands\x18\x01 \x01(\v2\x10.cubby.v1.ColumnR\astrands\x12,\n" +
 	"\breceipts\x18\x02 \x01(\v2\x10.cubby.v1.ColumnR\breceipts\"5\n" +
 	"\aSettled\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12\x14\n" +
@@ -2080,10 +2673,13 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\bgap_from\x18\x01 \x01(\x04R\agapFrom\x12\x15\n" +
 	"\x06gap_to\x18\x02 \x01(\x04R\x05gapTo\x12(\n" +
 	"\x06stored\x18\x03 \x01(\v2\x10.cubby.v1.StoredR\x06stored\x12&\n" +
-	"\x04next\x18\x04 \x01(\v2\x12.cubby.v1.PositionR\x04next2\xba\x02\n" +
+	"\x04next\x18\x04 \x01(\v2\x12.cubby.v1.PositionR\x04next2\xc3\x03\n" +
 	"\x06Broker\x129\n" +
 	"\x04Send\x12\x15.cubby.v1.SendRequest\x1a\x16.cubby.v1.SendResponse(\x010\x01\x12D\n" +
-	"\tSupersede\x12\x1a.cubby.v1.SupersedeRequest\x1a\x1b.cubby.v1.SupersedeResponse\x12B\n" +
+	"\tSupersede\x12\x1a.cubby.v1.SupersedeRequest\x1a\x1b.cubby.v1.SupersedeResponse\x12>\n" +
+	"\aEndHold\x12\x18.cubby.v1.EndHoldRequest\x1a\x19.cubby.v1.EndHoldResponse\x12G\n" +
+	"\n" +
+	"AwaitCheck\x12\x1b.cubby.v1.AwaitCheckRequest\x1a\x1c.cubby.v1.AwaitCheckResponse\x12B\n" +
 	"\aConsume\x12\x18.cubby.v1.ConsumeRequest\x1a\x19.cubby.v1.ConsumeResponse(\x010\x01\x122\n" +
 	"\x05Leave\x12\x10.cubby.v1.Member\x1a\x17.cubby.v1.LeaveResponse\x127\n" +
 	"\x04Read\x12\x15.cubby.v1.ReadRequest\x1a\x16.cubby.v1.ReadResponse0\x01B.Z,github.com/cubbymq/cubby/internal/pb/cubbypbb\x06proto3"
@@ -2100,88 +2696,107 @@ func file_cubby_v1_cubby_proto_rawDescGZIP() []byte {
 	return file_cubby_v1_cubby_proto_rawDescData
 }
 
-var file_cubby_v1_cubby_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_cubby_v1_cubby_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_cubby_v1_cubby_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_cubby_v1_cubby_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_cubby_v1_cubby_proto_goTypes = []any{
-	(Position_Kind)(0),        // 0: cubby.v1.Position.Kind
-	(Settle_Action)(0),        // 1: cubby.v1.Settle.Action
-	(*Refusal)(nil),           // 2: cubby.v1.Refusal
-	(*Column)(nil),            // 3: cubby.v1.Column
-	(*Messages)(nil),          // 4: cubby.v1.Messages
-	(*Extras)(nil),            // 5: cubby.v1.Extras
-	(*Stored)(nil),            // 6: cubby.v1.Stored
-	(*Position)(nil),          // 7: cubby.v1.Position
-	(*Producer)(nil),          // 8: cubby.v1.Producer
-	(*SendRequest)(nil),       // 9: cubby.v1.SendRequest
-	(*SendResponse)(nil),      // 10: cubby.v1.SendResponse
-	(*SendException)(nil),     // 11: cubby.v1.SendException
-	(*SupersedeRequest)(nil),  // 12: cubby.v1.SupersedeRequest
-	(*SupersedeResponse)(nil), // 13: cubby.v1.SupersedeResponse
-	(*Member)(nil),            // 14: cubby.v1.Member
-	(*ConsumeRequest)(nil),    // 15: cubby.v1.ConsumeRequest
-	(*Open)(nil),              // 16: cubby.v1.Open
-	(*Settle)(nil),            // 17: cubby.v1.Settle
-	(*Change)(nil),            // 18: cubby.v1.Change
-	(*ConsumeResponse)(nil),   // 19: cubby.v1.ConsumeResponse
-	(*Opened)(nil),            // 20: cubby.v1.Opened
-	(*Deliveries)(nil),        // 21: cubby.v1.Deliveries
-	(*Evicted)(nil),           // 22: cubby.v1.Evicted
-	(*Revoked)(nil),           // 23: cubby.v1.Revoked
-	(*Settled)(nil),           // 24: cubby.v1.Settled
-	(*Changed)(nil),           // 25: cubby.v1.Changed
-	(*LeaveResponse)(nil),     // 26: cubby.v1.LeaveResponse
-	(*ReadRequest)(nil),       // 27: cubby.v1.ReadRequest
-	(*ReadResponse)(nil),      // 28: cubby.v1.ReadResponse
+	(Position_Kind)(0),         // 0: cubby.v1.Position.Kind
+	(EndHoldRequest_Ending)(0), // 1: cubby.v1.EndHoldRequest.Ending
+	(Settle_Action)(0),         // 2: cubby.v1.Settle.Action
+	(*Refusal)(nil),            // 3: cubby.v1.Refusal
+	(*Column)(nil),             // 4: cubby.v1.Column
+	(*Messages)(nil),           // 5: cubby.v1.Messages
+	(*Extras)(nil),             // 6: cubby.v1.Extras
+	(*Stored)(nil),             // 7: cubby.v1.Stored
+	(*Position)(nil),           // 8: cubby.v1.Position
+	(*Producer)(nil),           // 9: cubby.v1.Producer
+	(*SendRequest)(nil),        // 10: cubby.v1.SendRequest
+	(*SendResponse)(nil),       // 11: cubby.v1.SendResponse
+	(*SendException)(nil),      // 12: cubby.v1.SendException
+	(*SupersedeRequest)(nil),   // 13: cubby.v1.SupersedeRequest
+	(*SupersedeResponse)(nil),  // 14: cubby.v1.SupersedeResponse
+	(*EndHoldRequest)(nil),     // 15: cubby.v1.EndHoldRequest
+	(*EndHoldResponse)(nil),    // 16: cubby.v1.EndHoldResponse
+	(*AwaitCheckRequest)(nil),  // 17: cubby.v1.AwaitCheckRequest
+	(*AwaitCheckResponse)(nil), // 18: cubby.v1.AwaitCheckResponse
+	(*Member)(nil),             // 19: cubby.v1.Member
+	(*ConsumeRequest)(nil),     // 20: cubby.v1.ConsumeRequest
+	(*Open)(nil),               // 21: cubby.v1.Open
+	(*Rule)(nil),               // 22: cubby.v1.Rule
+	(*Settle)(nil),             // 23: cubby.v1.Settle
+	(*Change)(nil),             // 24: cubby.v1.Change
+	(*ConsumeResponse)(nil),    // 25: cubby.v1.ConsumeResponse
+	(*Opened)(nil),             // 26: cubby.v1.Opened
+	(*Deliveries)(nil),         // 27: cubby.v1.Deliveries
+	(*Origin)(nil),             // 28: cubby.v1.Origin
+	(*Evicted)(nil),            // 29: cubby.v1.Evicted
+	(*Revoked)(nil),            // 30: cubby.v1.Revoked
+	(*Settled)(nil),            // 31: cubby.v1.Settled
+	(*Changed)(nil),            // 32: cubby.v1.Changed
+	(*LeaveResponse)(nil),      // 33: cubby.v1.LeaveResponse
+	(*ReadRequest)(nil),        // 34: cubby.v1.ReadRequest
+	(*ReadResponse)(nil),       // 35: cubby.v1.ReadResponse
 }
 var file_cubby_v1_cubby_proto_depIdxs = []int32{
-	3,  // 0: cubby.v1.Messages.mailboxes:type_name -> cubby.v1.Column
-	3,  // 1: cubby.v1.Messages.ids:type_name -> cubby.v1.Column
-	3,  // 2: cubby.v1.Messages.bodies:type_name -> cubby.v1.Column
-	5,  // 3: cubby.v1.Messages.extras:type_name -> cubby.v1.Extras
-	4,  // 4: cubby.v1.Stored.messages:type_name -> cubby.v1.Messages
+	4,  // 0: cubby.v1.Messages.mailboxes:type_name -> cubby.v1.Column
+	4,  // 1: cubby.v1.Messages.ids:type_name -> cubby.v1.Column
+	4,  // 2: cubby.v1.Messages.bodies:type_name -> cubby.v1.Column
+	6,  // 3: cubby.v1.Messages.extras:type_name -> cubby.v1.Extras
+	5,  // 4: cubby.v1.Stored.messages:type_name -> cubby.v1.Messages
 	0,  // 5: cubby.v1.Position.kind:type_name -> cubby.v1.Position.Kind
-	8,  // 6: cubby.v1.SendRequest.producer:type_name -> cubby.v1.Producer
-	4,  // 7: cubby.v1.SendRequest.messages:type_name -> cubby.v1.Messages
-	3,  // 8: cubby.v1.SendResponse.ids:type_name -> cubby.v1.Column
-	11, // 9: cubby.v1.SendResponse.exceptions:type_name -> cubby.v1.SendException
-	2,  // 10: cubby.v1.SendException.refusal:type_name -> cubby.v1.Refusal
-	4,  // 11: cubby.v1.SupersedeRequest.control:type_name -> cubby.v1.Messages
-	16, // 12: cubby.v1.ConsumeRequest.open:type_name -> cubby.v1.Open
-	17, // 13: cubby.v1.ConsumeRequest.settle:type_name -> cubby.v1.Settle
-	18, // 14: cubby.v1.ConsumeRequest.change:type_name -> cubby.v1.Change
-	14, // 15: cubby.v1.Open.member:type_name -> cubby.v1.Member
-	7,  // 16: cubby.v1.Open.start:type_name -> cubby.v1.Position
-	1,  // 17: cubby.v1.Settle.action:type_name -> cubby.v1.Settle.Action
-	3,  // 18: cubby.v1.Settle.receipts:type_name -> cubby.v1.Column
-	20, // 19: cubby.v1.ConsumeResponse.opened:type_name -> cubby.v1.Opened
-	21, // 20: cubby.v1.ConsumeResponse.deliveries:type_name -> cubby.v1.Deliveries
-	22, // 21: cubby.v1.ConsumeResponse.evicted:type_name -> cubby.v1.Evicted
-	24, // 22: cubby.v1.ConsumeResponse.settled:type_name -> cubby.v1.Settled
-	25, // 23: cubby.v1.ConsumeResponse.changed:type_name -> cubby.v1.Changed
-	23, // 24: cubby.v1.ConsumeResponse.revoked:type_name -> cubby.v1.Revoked
-	6,  // 25: cubby.v1.Deliveries.stored:type_name -> cubby.v1.Stored
-	3,  // 26: cubby.v1.Deliveries.receipts:type_name -> cubby.v1.Column
-	3,  // 27: cubby.v1.Revoked.mailboxes:type_name -> cubby.v1.Column
-	3,  // 28: cubby.v1.Revoked.receipts:type_name -> cubby.v1.Column
-	2,  // 29: cubby.v1.Changed.refusal:type_name -> cubby.v1.Refusal
-	7,  // 30: cubby.v1.ReadRequest.from:type_name -> cubby.v1.Position
-	6,  // 31: cubby.v1.ReadResponse.stored:type_name -> cubby.v1.Stored
-	7,  // 32: cubby.v1.ReadResponse.next:type_name -> cubby.v1.Position
-	9,  // 33: cubby.v1.Broker.Send:input_type -> cubby.v1.SendRequest
-	12, // 34: cubby.v1.Broker.Supersede:input_type -> cubby.v1.SupersedeRequest
-	15, // 35: cubby.v1.Broker.Consume:input_type -> cubby.v1.ConsumeRequest
-	14, // 36: cubby.v1.Broker.Leave:input_type -> cubby.v1.Member
-	27, // 37: cubby.v1.Broker.Read:input_type -> cubby.v1.ReadRequest
-	10, // 38: cubby.v1.Broker.Send:output_type -> cubby.v1.SendResponse
-	13, // 39: cubby.v1.Broker.Supersede:output_type -> cubby.v1.SupersedeResponse
-	19, // 40: cubby.v1.Broker.Consume:output_type -> cubby.v1.ConsumeResponse
-	26, // 41: cubby.v1.Broker.Leave:output_type -> cubby.v1.LeaveResponse
-	28, // 42: cubby.v1.Broker.Read:output_type -> cubby.v1.ReadResponse
-	38, // [38:43] is the sub-list for method output_type
-	33, // [33:38] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	9,  // 6: cubby.v1.SendRequest.producer:type_name -> cubby.v1.Producer
+	5,  // 7: cubby.v1.SendRequest.messages:type_name -> cubby.v1.Messages
+	4,  // 8: cubby.v1.SendResponse.ids:type_name -> cubby.v1.Column
+	12, // 9: cubby.v1.SendResponse.exceptions:type_name -> cubby.v1.SendException
+	4,  // 10: cubby.v1.SendResponse.queues:type_name -> cubby.v1.Column
+	4,  // 11: cubby.v1.SendResponse.handles:type_name -> cubby.v1.Column
+	3,  // 12: cubby.v1.SendException.refusal:type_name -> cubby.v1.Refusal
+	5,  // 13: cubby.v1.SupersedeRequest.control:type_name -> cubby.v1.Messages
+	1,  // 14: cubby.v1.EndHoldRequest.ending:type_name -> cubby.v1.EndHoldRequest.Ending
+	7,  // 15: cubby.v1.AwaitCheckResponse.held:type_name -> cubby.v1.Stored
+	21, // 16: cubby.v1.ConsumeRequest.open:type_name -> cubby.v1.Open
+	23, // 17: cubby.v1.ConsumeRequest.settle:type_name -> cubby.v1.Settle
+	24, // 18: cubby.v1.ConsumeRequest.change:type_name -> cubby.v1.Change
+	19, // 19: cubby.v1.Open.member:type_name -> cubby.v1.Member
+	8,  // 20: cubby.v1.Open.start:type_name -> cubby.v1.Position
+	22, // 21: cubby.v1.Open.rule:type_name -> cubby.v1.Rule
+	2,  // 22: cubby.v1.Settle.action:type_name -> cubby.v1.Settle.Action
+	4,  // 23: cubby.v1.Settle.receipts:type_name -> cubby.v1.Column
+	26, // 24: cubby.v1.ConsumeResponse.opened:type_name -> cubby.v1.Opened
+	27, // 25: cubby.v1.ConsumeResponse.deliveries:type_name -> cubby.v1.Deliveries
+	29, // 26: cubby.v1.ConsumeResponse.evicted:type_name -> cubby.v1.Evicted
+	31, // 27: cubby.v1.ConsumeResponse.settled:type_name -> cubby.v1.Settled
+	32, // 28: cubby.v1.ConsumeResponse.changed:type_name -> cubby.v1.Changed
+	30, // 29: cubby.v1.ConsumeResponse.revoked:type_name -> cubby.v1.Revoked
+	22, // 30: cubby.v1.Opened.overruled:type_name -> cubby.v1.Rule
+	7,  // 31: cubby.v1.Deliveries.stored:type_name -> cubby.v1.Stored
+	4,  // 32: cubby.v1.Deliveries.receipts:type_name -> cubby.v1.Column
+	4,  // 33: cubby.v1.Deliveries.strands:type_name -> cubby.v1.Column
+	28, // 34: cubby.v1.Deliveries.origins:type_name -> cubby.v1.Origin
+	4,  // 35: cubby.v1.Revoked.strands:type_name -> cubby.v1.Column
+	4,  // 36: cubby.v1.Revoked.receipts:type_name -> cubby.v1.Column
+	3,  // 37: cubby.v1.Changed.refusal:type_name -> cubby.v1.Refusal
+	8,  // 38: cubby.v1.ReadRequest.from:type_name -> cubby.v1.Position
+	7,  // 39: cubby.v1.ReadResponse.stored:type_name -> cubby.v1.Stored
+	8,  // 40: cubby.v1.ReadResponse.next:type_name -> cubby.v1.Position
+	10, // 41: cubby.v1.Broker.Send:input_type -> cubby.v1.SendRequest
+	13, // 42: cubby.v1.Broker.Supersede:input_type -> cubby.v1.SupersedeRequest
+	15, // 43: cubby.v1.Broker.EndHold:input_type -> cubby.v1.EndHoldRequest
+	17, // 44: cubby.v1.Broker.AwaitCheck:input_type -> cubby.v1.AwaitCheckRequest
+	20, // 45: cubby.v1.Broker.Consume:input_type -> cubby.v1.ConsumeRequest
+	19, // 46: cubby.v1.Broker.Leave:input_type -> cubby.v1.Member
+	34, // 47: cubby.v1.Broker.Read:input_type -> cubby.v1.ReadRequest
+	11, // 48: cubby.v1.Broker.Send:output_type -> cubby.v1.SendResponse
+	14, // 49: cubby.v1.Broker.Supersede:output_type -> cubby.v1.SupersedeResponse
+	16, // 50: cubby.v1.Broker.EndHold:output_type -> cubby.v1.EndHoldResponse
+	18, // 51: cubby.v1.Broker.AwaitCheck:output_type -> cubby.v1.AwaitCheckResponse
+	25, // 52: cubby.v1.Broker.Consume:output_type -> cubby.v1.ConsumeResponse
+	33, // 53: cubby.v1.Broker.Leave:output_type -> cubby.v1.LeaveResponse
+	35, // 54: cubby.v1.Broker.Read:output_type -> cubby.v1.ReadResponse
+	48, // [48:55] is the sub-list for method output_type
+	41, // [41:48] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_cubby_v1_cubby_proto_init() }
@@ -2189,12 +2804,13 @@ func file_cubby_v1_cubby_proto_init() {
 	if File_cubby_v1_cubby_proto != nil {
 		return
 	}
-	file_cubby_v1_cubby_proto_msgTypes[13].OneofWrappers = []any{
+	file_cubby_v1_cubby_proto_msgTypes[17].OneofWrappers = []any{
 		(*ConsumeRequest_Open)(nil),
 		(*ConsumeRequest_Settle)(nil),
 		(*ConsumeRequest_Change)(nil),
 	}
-	file_cubby_v1_cubby_proto_msgTypes[17].OneofWrappers = []any{
+	file_cubby_v1_cubby_proto_msgTypes[19].OneofWrappers = []any{}
+	file_cubby_v1_cubby_proto_msgTypes[22].OneofWrappers = []any{
 		(*ConsumeResponse_Opened)(nil),
 		(*ConsumeResponse_Deliveries)(nil),
 		(*ConsumeResponse_Evicted)(nil),
@@ -2207,8 +2823,8 @@ func file_cubby_v1_cubby_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cubby_v1_cubby_proto_rawDesc), len(file_cubby_v1_cubby_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   27,
+			NumEnums:      3,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,11 +25,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Broker_Send_FullMethodName      = "/cubby.v1.Broker/Send"
-	Broker_Supersede_FullMethodName = "/cubby.v1.Broker/Supersede"
-	Broker_Consume_FullMethodName   = "/cubby.v1.Broker/Consume"
-	Broker_Leave_FullMethodName     = "/cubby.v1.Broker/Leave"
-	Broker_Read_FullMethodName      = "/cubby.v1.Broker/Read"
+	Broker_Send_FullMethodName       = "/cubby.v1.Broker/Send"
+	Broker_Supersede_FullMethodName  = "/cubby.v1.Broker/Supersede"
+	Broker_EndHold_FullMethodName    = "/cubby.v1.Broker/EndHold"
+	Broker_AwaitCheck_FullMethodName = "/cubby.v1.Broker/AwaitCheck"
+	Broker_Consume_FullMethodName    = "/cubby.v1.Broker/Consume"
+	Broker_Leave_FullMethodName      = "/cubby.v1.Broker/Leave"
+	Broker_Read_FullMethodName       = "/cubby.v1.Broker/Read"
 )
 
 // BrokerClient is the client API for Broker service.
@@ -39,6 +41,10 @@ type BrokerClient interface {
 	// Send answers each request, in order, once its messages are durable.
 	Send(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SendRequest, SendResponse], error)
 	Supersede(ctx context.Context, in *SupersedeRequest, opts ...grpc.CallOption) (*SupersedeResponse, error)
+	// EndHold recalls a delayed message or ends a transaction. It may be repeated.
+	EndHold(ctx context.Context, in *EndHoldRequest, opts ...grpc.CallOption) (*EndHoldResponse, error)
+	// AwaitCheck waits for a transaction that has been left open.
+	AwaitCheck(ctx context.Context, in *AwaitCheckRequest, opts ...grpc.CallOption) (*AwaitCheckResponse, error)
 	// Consume pushes deliveries, and answers each request that is not empty, in
 	// order. An empty request keeps the consumer present.
 	Consume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConsumeRequest, ConsumeResponse], error)
@@ -74,6 +80,26 @@ func (c *brokerClient) Supersede(ctx context.Context, in *SupersedeRequest, opts
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SupersedeResponse)
 	err := c.cc.Invoke(ctx, Broker_Supersede_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerClient) EndHold(ctx context.Context, in *EndHoldRequest, opts ...grpc.CallOption) (*EndHoldResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EndHoldResponse)
+	err := c.cc.Invoke(ctx, Broker_EndHold_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerClient) AwaitCheck(ctx context.Context, in *AwaitCheckRequest, opts ...grpc.CallOption) (*AwaitCheckResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AwaitCheckResponse)
+	err := c.cc.Invoke(ctx, Broker_AwaitCheck_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -129,6 +155,10 @@ type BrokerServer interface {
 	// Send answers each request, in order, once its messages are durable.
 	Send(grpc.BidiStreamingServer[SendRequest, SendResponse]) error
 	Supersede(context.Context, *SupersedeRequest) (*SupersedeResponse, error)
+	// EndHold recalls a delayed message or ends a transaction. It may be repeated.
+	EndHold(context.Context, *EndHoldRequest) (*EndHoldResponse, error)
+	// AwaitCheck waits for a transaction that has been left open.
+	AwaitCheck(context.Context, *AwaitCheckRequest) (*AwaitCheckResponse, error)
 	// Consume pushes deliveries, and answers each request that is not empty, in
 	// order. An empty request keeps the consumer present.
 	Consume(grpc.BidiStreamingServer[ConsumeRequest, ConsumeResponse]) error
@@ -151,6 +181,12 @@ func (UnimplementedBrokerServer) Send(grpc.BidiStreamingServer[SendRequest, Send
 }
 func (UnimplementedBrokerServer) Supersede(context.Context, *SupersedeRequest) (*SupersedeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Supersede not implemented")
+}
+func (UnimplementedBrokerServer) EndHold(context.Context, *EndHoldRequest) (*EndHoldResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndHold not implemented")
+}
+func (UnimplementedBrokerServer) AwaitCheck(context.Context, *AwaitCheckRequest) (*AwaitCheckResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitCheck not implemented")
 }
 func (UnimplementedBrokerServer) Consume(grpc.BidiStreamingServer[ConsumeRequest, ConsumeResponse]) error {
 	return status.Error(codes.Unimplemented, "method Consume not implemented")
@@ -206,6 +242,42 @@ func _Broker_Supersede_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Broker_EndHold_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EndHoldRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServer).EndHold(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Broker_EndHold_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServer).EndHold(ctx, req.(*EndHoldRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Broker_AwaitCheck_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AwaitCheckRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServer).AwaitCheck(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Broker_AwaitCheck_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServer).AwaitCheck(ctx, req.(*AwaitCheckRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Broker_Consume_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(BrokerServer).Consume(&grpc.GenericServerStream[ConsumeRequest, ConsumeResponse]{ServerStream: stream})
 }
@@ -252,6 +324,14 @@ var Broker_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Supersede",
 			Handler:    _Broker_Supersede_Handler,
+		},
+		{
+			MethodName: "EndHold",
+			Handler:    _Broker_EndHold_Handler,
+		},
+		{
+			MethodName: "AwaitCheck",
+			Handler:    _Broker_AwaitCheck_Handler,
 		},
 		{
 			MethodName: "Leave",
