@@ -242,7 +242,8 @@ func (c *Consumer) Flush(ctx context.Context) error {
 // Close starts no more handlers, and lets those that are running finish until ctx
 // ends, when it cancels their contexts and stops waiting. It then takes a few
 // seconds at most to flush the verdicts and leave the group. Whatever is unsettled
-// goes back at no cost in attempts.
+// goes back at no cost in attempts. If the broker cannot be reached by then, Close
+// says so, and the leases lapse.
 //
 // Called from a handler, Close waits for that handler too, and so until ctx ends.
 // Call it in a new goroutine there.
@@ -286,8 +287,11 @@ func (c *Consumer) flushAndLeave() error {
 		return nil
 	}
 	if err == nil && errors.Is(c.Err(), ErrClosed) {
-		// If this fails, the broker misses the consumer by itself before long.
-		_, _ = c.client.broker.Leave(ctx, c.member)
+		_, err = insist(ctx, c.client.broker.Leave, c.member, notLeft, notLeft)
 	}
 	return err
+}
+
+func notLeft(cause, last error) *Error {
+	return gaveUp(fault.Unavailable, "the consumer could not leave its group, so its leases will lapse", cause, last)
 }

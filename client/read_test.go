@@ -106,7 +106,7 @@ func TestReaderWaitsForATopic(t *testing.T) {
 
 func TestReaderDoesNotWaitForATopicThatWouldNotBeCreated(t *testing.T) {
 	b := cubbytest.Start(t, cubbytest.WithoutAutoCreate())
-	r := rigFor(t, b.GRPC, b.HTTP)
+	r := rigFor(t, b.GRPC, b.HTTP, client.TypeLite)
 	r.call("DELETE", "", "")
 	_, err := r.pull(r.direct, "ada", client.Oldest())()
 	r.wantCode(err, client.CodeTopicNotFound)

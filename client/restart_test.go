@@ -48,3 +48,24 @@ func TestLongTaskOutlastsRestarts(t *testing.T) {
 	r.awaitFigure("acked", 3)
 	r.awaitFigure("delivered", 3)
 }
+
+func TestCloseInAnOutage(t *testing.T) {
+	r, broker := newProcessRig(t, client.TypeLite)
+	relay := r.relay()
+	cutOff, _ := r.manual(r.connect(relay.address), client.Subscription{Mailboxes: []string{"bob"}})
+	consumer, seen := r.manual(r.direct, client.Subscription{})
+	r.send("ada", "A")
+	r.expect(seen, "A", 1)
+
+	relay.down.Store(true)
+	broker.Stop()
+	closed := make(chan error, 1)
+	go func() { closed <- consumer.Close(r.ctx) }()
+	receive(r, consumer.Done())
+	broker.Restart()
+	r.must(receive(r, closed))
+	_, seen = r.manual(r.direct, client.Subscription{})
+	r.expect(seen, "A", 1)
+
+	r.wantCode(cutOff.Close(r.ctx), client.CodeUnavailable)
+}
