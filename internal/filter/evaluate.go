@@ -144,6 +144,8 @@ func equal(left, right operand) test {
 	}
 	return func(m Labels) truth {
 		switch a, b := left.of(m), right.of(m); {
+		case a.kind == null || b.kind == null:
+			return unknown
 		case a.kind == text && b.kind == text:
 			return truthOf(a.text == b.text)
 		case (a.kind == boolean || b.kind == boolean) && a.isBoolean() && b.isBoolean():
