@@ -56,11 +56,13 @@ func (c *cubby) open(ctx context.Context, method, path, body string) (io.ReadClo
 	return response.Body, nil
 }
 
-// counts has the figures of a topic or a group that the checks need.
+// counts has the figures of a topic, a group or a lane that the checks need.
 type counts struct {
 	Messages int `json:"messages"`
 	Backlog  int `json:"backlog"`
 	Ready    int `json:"ready_mailboxes"`
+	Waiting  int `json:"waiting"`
+	InFlight int `json:"in_flight"`
 }
 
 func (c *cubby) call(ctx context.Context, method, path, body string) (reply counts, err error) {

@@ -40,7 +40,7 @@ func (b *bench) install(ctx context.Context) error {
 			name = strings.TrimSuffix(name, "-nosync")
 			steps[name] = known[name]
 		}
-		if f.scenarios[0] == "stock-client" {
+		if strings.HasPrefix(f.scenarios[0], "stock-") {
 			steps["the Java client"] = b.installStockClient
 		}
 	}

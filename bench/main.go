@@ -50,7 +50,7 @@ func main() {
 func run(ctx context.Context, args []string) error {
 	b := &bench{}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	quick := flags.Bool("quick", false, "one short run of each scenario, without the 10,000,000 figures")
+	quick := flags.Bool("quick", false, "one short run of each scenario, without stock-normal, lanes and the 10,000,000 figures")
 	asJSON := flags.Bool("json", false, "print one JSON line per figure, and nothing else, on standard output")
 	scenarios := flags.String("scenario", "", "measure only these, separated by commas; * matches any text")
 	systems := flags.String("system", "", "measure only these: "+strings.Join(allSystems, ","))

@@ -57,7 +57,7 @@ func (p plan) scaled(n int) int { return max(int(float64(n)*p.scale), 2) }
 // families lists the scenarios in the order in which they run.
 func (p plan) families() []family {
 	streams := []string{"cubby", "redis", "nats", "nats-nosync"}
-	cubby := []string{"cubby"}
+	cubby, stock := []string{"cubby"}, []string{"cubby", "rocketmq"}
 	// NATS with sync would hold the same data.
 	idlers := []string{"cubby", "redis", "nats-nosync"}
 	if p.quick {
@@ -73,10 +73,13 @@ func (p plan) families() []family {
 		{[]string{"readers-memory"}, cubby, once(readersMemory)},
 		{[]string{"ready-memory"}, cubby, once(readyMemory)},
 		// The disk stalls for a while after this one, which would spoil the latencies.
-		{[]string{"stock-client", "stock-client-cpu"}, []string{"cubby", "rocketmq"}, stockClient},
+		{[]string{"stock-client", "stock-client-cpu"}, stock, stockClient("stock-client")},
 	}
 	if !p.quick {
-		all = append(all, family{[]string{"idle-memory-10m", "restart-10m"}, cubby, once(idle(10_000_000, "-10m"))})
+		all = append(all,
+			family{[]string{"stock-normal", "stock-normal-cpu"}, stock, stockClient("stock-normal")},
+			family{[]string{"lane-healthy", "lane-stuck", "lane-healthy-peak", "lane-stuck-peak", "lane-stuck-memory"}, cubby, stuckLane},
+			family{[]string{"idle-memory-10m", "restart-10m"}, cubby, once(idle(10_000_000, "-10m"))})
 	}
 	return all
 }
@@ -84,7 +87,7 @@ func (p plan) families() []family {
 func (p plan) describe() string {
 	text := fmt.Sprintf("Runs per figure: %d, of which the median is given; the 10,000,000 mailboxes are loaded once, and the two memory peaks run once. "+
 		"Bodies have %d random bytes, and %s sends are in flight. Throughput runs send for %s or more, and publish-1m sends %s or more. "+
-		"stock-client has its own depth, and RocketMQ warms up for %s. A run takes %s latency samples and %s of each supersede. Idle figures follow %s of rest after housekeeping has died down.",
+		"The stock scenarios have their own depth, and RocketMQ warms up for %s. A run takes %s latency samples and %s of each supersede. Idle figures follow %s of rest after housekeeping has died down.",
 		p.runs, bodySize, commas(depth), p.sendFor, commas(p.largeSends), p.warmUp, commas(p.latencySends), commas(p.supersedes), p.settle)
 	if p.quick {
 		text += " This is the quick set-up: the mailbox counts are the full ones, but the runs are short, RocketMQ has only the quick JIT compiler, NATS has no idle figures, and Redis, which has nothing left to do, rests a tenth as long."

@@ -126,6 +126,9 @@ var targets = []target{
 	{"roundtrip", "roundtrip", "nats", "at least", 10},
 	{"stock-client", "stock-client", "rocketmq", "above", 1},
 	{"stock-client-cpu", "stock-client-cpu", "rocketmq", "at most", 0.5},
+	{"stock-normal", "stock-normal", "rocketmq", "at least", 1.5},
+	{"lane-stuck", "lane-healthy", "cubby", "at least", 0.9},
+	{"lane-stuck-memory", "", "", "under", 256}, // the default --memory
 	{"latency-p50", "latency-p50", "redis", "at most", 1.25},
 	{"latency-p99", "latency-p99", "redis", "at most", 1.5},
 	{"supersede-1", "latency-p99", "cubby", "at most", 1.5},
@@ -143,7 +146,7 @@ func (t target) judge(r *results) string {
 	if !ok {
 		return ""
 	}
-	value, unit, against := ours.Value, ours.Unit, "one core"
+	value, unit, against := ours.Value, ours.Unit, map[string]string{"%": "one core", "MiB": "`--memory`"}[ours.Unit]
 	if t.base != "" {
 		other, ok := r.find(t.base, t.system)
 		if !ok || other.Value == 0 {

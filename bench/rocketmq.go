@@ -20,19 +20,22 @@ const (
 	rocketMQProxy = "127.0.0.1:8081"
 )
 
-// RocksDB spares it a file for each lite topic. The last four settings lift limits that would refuse sends.
+// The last four settings lift limits that would refuse sends.
 const rocketMQBrokerConfig = `brokerName=broker-a
 brokerIP1=127.0.0.1
 brokerIP2=127.0.0.1
 listenPort=10911
-storeType=defaultRocksDB
-enableLmq=true
-enableMultiDispatch=true
 flushDiskType=SYNC_FLUSH
 syncFlushTimeout=30000
 diskMaxUsedSpaceRatio=95
 brokerFastFailureEnable=false
 osPageCacheBusyTimeOutMills=30000
+`
+
+// RocksDB spares it a file for each lite topic.
+const rocketMQLiteConfig = `storeType=defaultRocksDB
+enableLmq=true
+enableMultiDispatch=true
 `
 
 // By default a consumer that holds 100 messages is refused more, and then pauses.
@@ -50,8 +53,8 @@ func (b *bench) installJars(ctx context.Context, pom, name string) error {
 		"-DincludeScope=runtime", "-DoutputDirectory="+b.cache(name)))
 }
 
-// startRocketMQ runs a name server, a broker and a proxy: lite topics do not work with the broker
-// inside the proxy. The proxy listens on every interface and has no setting against that, so all
+// startRocketMQ runs a name server, a broker and a proxy. For a normal topic the broker is inside
+// the proxy, which saves a hop; lite topics do not work that way. The proxy listens on every interface and has no setting against that, so all
 // of them run in a network namespace that has only loopback.
 func (b *bench) startRocketMQ(ctx context.Context, s *stockServer) error {
 	holder, err := launch(ctx, exec.Command("unshare", "--map-root-user", "--net", "sh", "-c",
@@ -63,13 +66,17 @@ func (b *bench) startRocketMQ(ctx context.Context, s *stockServer) error {
 	s.endpoint = rocketMQProxy
 	s.enter = []string{"nsenter", "--target", strconv.Itoa(holder.cmd.Process.Pid), "--user", "--net", "--preserve-credentials"}
 
-	for name, text := range map[string]string{"broker.conf": rocketMQBrokerConfig, "proxy.json": rocketMQProxyConfig} {
+	brokerConfig := rocketMQBrokerConfig
+	if !s.isNormal() {
+		brokerConfig += rocketMQLiteConfig
+	}
+	for name, text := range map[string]string{"broker.conf": brokerConfig, "proxy.json": rocketMQProxyConfig} {
 		if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o644); err != nil {
 			return err
 		}
 	}
 	// A short warm-up would end in the middle of the optimizing compiler's work, when the code is slowest.
-	serverJIT := "-XX:TieredStopAtLevel=4"
+	serverJIT := fullJIT
 	if b.quick {
 		serverJIT = quickJIT
 	}
@@ -98,6 +105,13 @@ func (b *bench) startRocketMQ(ctx context.Context, s *stockServer) error {
 
 	if err := serve("namesrv", "boot success", command(quickJIT, "namesrv.NamesrvStartup")); err != nil {
 		return err
+	}
+	if s.isNormal() {
+		proxy := command(serverJIT, "proxy.ProxyStartup", "-pm", "local", "-bc", "broker.conf", "-pc", "proxy.json", "-n", rocketMQNames)
+		if err := serve("proxy", "startup successfully", proxy); err != nil {
+			return err
+		}
+		return errors.Join(admin("updateTopic", "-t", topic, "-a", "+message.type=NORMAL"), admin("updateSubGroup", "-g", group))
 	}
 	if err := serve("broker", "boot success", command(serverJIT, "broker.BrokerStartup", "-c", "broker.conf", "-n", rocketMQNames)); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,18 +17,23 @@ import (
 
 const (
 	stockClientJars = "rocketmq-client-java-5.2.2"
-	// quickJIT is for every JVM but RocketMQ's broker and proxy: on few cores,
-	// its optimizing compiler would take their CPU for minutes.
+	// On few cores the optimizing compiler takes much of the CPU for minutes, so only
+	// a JVM that gets a long warm-up has it.
 	quickJIT = "-XX:TieredStopAtLevel=1"
+	fullJIT  = "-XX:TieredStopAtLevel=4"
 )
 
 // A stockServer is a broker that serves the official Java client.
 type stockServer struct {
+	scenario      string
 	dir, endpoint string
 	enter         []string   // runs a command in the server's network namespace, if it has one
 	processes     []*process // whose CPU time counts
 	helpers       []*process
 }
+
+// isNormal reports whether the topic is a normal one, rather than lite.
+func (s *stockServer) isNormal() bool { return s.scenario == "stock-normal" }
 
 func (b *bench) installStockClient(ctx context.Context) error {
 	if _, err := exec.LookPath("java"); err != nil {
@@ -47,24 +53,27 @@ func (s *stockServer) java(ctx context.Context, jars string, args ...string) *ex
 }
 
 // stockClient makes all of a system's runs on one server, so that the warm-up is paid once.
-func stockClient(ctx context.Context, b *bench, systems []string) error {
-	for _, name := range systems {
-		if err := b.inFolder(name, func(dir string) error {
-			s := &stockServer{dir: dir}
-			defer func() {
-				for _, p := range slices.Concat(s.processes, s.helpers) {
-					p.kill()
-				}
-			}()
-			if err := s.start(ctx, b, name); err != nil {
-				return err
-			}
-			return s.drive(ctx, b, name)
-		}); err != nil {
-			return err
+func stockClient(scenario string) func(context.Context, *bench, []string) error {
+	return func(ctx context.Context, b *bench, systems []string) (err error) {
+		for i := 0; i < len(systems) && err == nil; i++ {
+			err = b.inFolder(systems[i], func(dir string) error {
+				return (&stockServer{scenario: scenario, dir: dir}).measure(ctx, b, systems[i])
+			})
 		}
+		return err
 	}
-	return nil
+}
+
+func (s *stockServer) measure(ctx context.Context, b *bench, name string) error {
+	defer func() {
+		for _, p := range slices.Concat(s.processes, s.helpers) {
+			p.kill()
+		}
+	}()
+	if err := s.start(ctx, b, name); err != nil {
+		return err
+	}
+	return s.drive(ctx, b, name)
 }
 
 func (s *stockServer) start(ctx context.Context, b *bench, name string) error {
@@ -81,16 +90,25 @@ func (s *stockServer) start(ctx context.Context, b *bench, name string) error {
 	}
 	c := &cubby{program: b.cubbyProgram(), dir: s.dir}
 	p, err := c.start(ctx)
-	if err == nil {
-		s.endpoint, s.processes = c.grpc, []*process{p}
+	if err != nil {
+		return err
+	}
+	if s.endpoint, s.processes = c.grpc, []*process{p}; s.isNormal() {
+		_, err = c.call(ctx, http.MethodPut, "", `{"type":"normal"}`)
 	}
 	return err
 }
 
 func (s *stockServer) drive(ctx context.Context, b *bench, name string) error {
-	cmd := s.java(ctx, b.cache(stockClientJars), quickJIT, "-Drocketmq.log.level=WARN",
+	mailboxes, jit, warmUp := b.scaled(1000), quickJIT, b.warmUp
+	if s.isNormal() {
+		mailboxes, jit = 0, fullJIT
+	} else if name == "cubby" {
+		warmUp = min(warmUp/4, 15*time.Second) // only the client has code to compile
+	}
+	cmd := s.java(ctx, b.cache(stockClientJars), jit, "-Drocketmq.log.level=WARN",
 		filepath.Join(b.root, "bench", "rocketmq", "client", "StockClient.java"), s.endpoint, topic, group,
-		strconv.Itoa(b.scaled(1000)), strconv.Itoa(b.stockConsumers), strconv.Itoa(b.stockDepth), strconv.Itoa(bodySize))
+		strconv.Itoa(mailboxes), strconv.Itoa(b.stockConsumers), strconv.Itoa(b.stockDepth), strconv.Itoa(bodySize))
 	orders, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -117,10 +135,6 @@ func (s *stockServer) drive(ctx context.Context, b *bench, name string) error {
 	}
 
 	note("  %s: subscribed in %s", name, time.Since(began).Round(time.Second))
-	warmUp := b.warmUp
-	if name == "cubby" {
-		warmUp = min(warmUp/4, 15*time.Second) // only the client has code to compile
-	}
 	if err := sleep(ctx, warmUp); err != nil {
 		return err
 	}
@@ -129,8 +143,8 @@ func (s *stockServer) drive(ctx context.Context, b *bench, name string) error {
 		if err != nil {
 			return err
 		}
-		b.results.record("stock-client", name, cost.rate(), "msg/s", fmt.Sprintf("%s in %.1f s", commas(cost.messages), cost.elapsed.Seconds()))
-		b.results.record("stock-client-cpu", name, cost.microsEach(cost.server), "us/msg", "")
+		b.results.record(s.scenario, name, cost.rate(), "msg/s", fmt.Sprintf("%s in %.1f s", commas(cost.messages), cost.elapsed.Seconds()))
+		b.results.record(s.scenario+"-cpu", name, cost.microsEach(cost.server), "us/msg", "")
 	}
 	_, err = ask("check")
 	return err

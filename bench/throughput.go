@@ -96,6 +96,11 @@ func sendAndConsume(ctx context.Context, s *server, mailboxes int, done enough) 
 	if err != nil {
 		return cost{}, err
 	}
+	return flow(ctx, s, out, in, done, stop)
+}
+
+// flow sends within the lead of the handler. The time includes stop, which it always calls.
+func flow(ctx context.Context, s *server, out *sender, in *ledger, done enough, stop func() error) (cost, error) {
 	watch, err := startWatch(s.process)
 	for err == nil && !done(out.sent, time.Since(watch.began)) {
 		if err = in.await(ctx, out.sent+1-lead); err == nil {

@@ -6,6 +6,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -16,16 +17,18 @@ import org.apache.rocketmq.client.apis.ClientConfiguration;
 import org.apache.rocketmq.client.apis.ClientException;
 import org.apache.rocketmq.client.apis.ClientServiceProvider;
 import org.apache.rocketmq.client.apis.consumer.ConsumeResult;
+import org.apache.rocketmq.client.apis.consumer.FilterExpression;
 import org.apache.rocketmq.client.apis.consumer.LitePushConsumer;
 import org.apache.rocketmq.client.apis.consumer.OffsetOption;
+import org.apache.rocketmq.client.apis.message.MessageBuilder;
 import org.apache.rocketmq.client.apis.message.MessageView;
 import org.apache.rocketmq.client.apis.producer.Producer;
 
 /**
  * Sends, receives and acks through the official client, alike for Cubby and RocketMQ.
  *
- * <p>Arguments: endpoint, topic, group, mailboxes, consumers, depth, body size. It sends without
- * pause. To the line "count" it answers "arrived" and the number so far. To "check" it gives that
+ * <p>Arguments: endpoint, topic, group, mailboxes (0 for a normal topic), consumers, depth, body size.
+ * It sends without pause. To the line "count" it answers "arrived" and the number so far. To "check" it gives that
  * answer once everything sent before has arrived. Sending goes on meanwhile, because RocketMQ now and
  * then holds back a mailbox's last message until another comes.
  */
@@ -51,6 +54,12 @@ public final class StockClient {
         List<Future<?>> subscriptions = new ArrayList<>();
         int consumers = Integer.parseInt(args[4]);
         for (int first = 0; first < consumers; first++) {
+            if (mailboxes == 0) {
+                provider.newPushConsumerBuilder().setClientConfiguration(configuration).setConsumerGroup(args[2])
+                    .setSubscriptionExpressions(Map.of(topic, FilterExpression.SUB_ALL))
+                    .setMessageListener(this::handle).build();
+                continue;
+            }
             LitePushConsumer consumer = provider.newLitePushConsumerBuilder().setClientConfiguration(configuration)
                 .bindTopic(topic).setConsumerGroup(args[2]).setEnableFifoConsumeAccelerator(true)
                 .setMessageListener(this::handle).build();
@@ -84,12 +93,15 @@ public final class StockClient {
             ByteBuffer body = ByteBuffer.allocate(bodySize);
             ThreadLocalRandom.current().nextBytes(body.array());
             body.putInt(sent ^ Integer.reverse(body.getInt(Integer.BYTES))); // masked, to keep the body random
-            producer.sendAsync(provider.newMessageBuilder().setTopic(topic).setLiteTopic("m" + sent % mailboxes)
-                .setBody(body.array()).build()).whenComplete((receipt, failure) -> {
-                    if (failure != null) {
-                        fail(failure);
-                    }
-                });
+            MessageBuilder message = provider.newMessageBuilder().setTopic(topic).setBody(body.array());
+            if (mailboxes > 0) {
+                message.setLiteTopic("m" + sent % mailboxes);
+            }
+            producer.sendAsync(message.build()).whenComplete((receipt, failure) -> {
+                if (failure != null) {
+                    fail(failure);
+                }
+            });
         }
     }
 
