@@ -72,6 +72,11 @@ func completeName(cmd *cobra.Command, word string, args []string, prefix string)
 		_ = topics().each(ctx, c, func(t wire.Topic) error { return offer(t.Name) })
 	case word == "GROUP" && len(args) > 0:
 		_ = groups(args[0]).each(ctx, c, func(g wire.Group) error { return offer(g.Name) })
+	case word == "LANE" && len(args) > 1:
+		lanes, _ := c.lanes(ctx, args[0], args[1])
+		for _, l := range lanes {
+			_ = offer(l.Name)
+		}
 	case word == "MAILBOX":
 		_ = mailboxes(args[0], prefix).each(ctx, c, func(m wire.Mailbox) error { return offer(m.Name) })
 	}
@@ -93,6 +98,18 @@ func groupFlag(cmd *cobra.Command, target *string, usage string) {
 	bindVariable(cmd.Flags().Lookup("group"))
 	must(cmd.RegisterFlagCompletionFunc("group", func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		return completeName(cmd, "GROUP", args, prefix)
+	}))
+}
+
+// laneFlag declares --lane for a command that has [groupFlag].
+func laneFlag(cmd *cobra.Command, target *string) {
+	parsedFlag(cmd, target, "lane", "", parseText, "the `lane` to join")
+	bindVariable(cmd.Flags().Lookup("lane"))
+	must(cmd.RegisterFlagCompletionFunc("lane", func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 0 || readEnvironment(cmd.Flags()) != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return completeName(cmd, "LANE", []string{args[0], cmd.Flags().Lookup("group").Value.String()}, prefix)
 	}))
 }
 

@@ -154,6 +154,11 @@ func (c *client) post(ctx context.Context, path string, request, reply any) erro
 	return err
 }
 
+func (c *client) put(ctx context.Context, path string, request, reply any) error {
+	_, err := c.exchange(ctx, http.MethodPut, path, request, reply)
+	return err
+}
+
 func (c *client) delete(ctx context.Context, path string) error {
 	_, err := c.exchange(ctx, http.MethodDelete, path, nil, nil)
 	return err

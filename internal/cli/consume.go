@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -43,16 +44,27 @@ func consumeCommand() *cobra.Command {
 		Short: "Print and ack messages as a member of a group",
 		Long: `Join a group, and print and then ack each message of the mailboxes named, or of
 all mailboxes. On exit it leaves the group, which hands back whatever it has not
-acked. To look at messages without consuming them, use tail.
+acked. To look at messages without consuming them, use tail. Only a lite topic
+takes names of mailboxes. The topic %DLQ%NAME holds the dead letters of the
+groups called NAME.
+
+A filter is for the whole lane: what it rejects is settled for the group, and no
+other consumer gets it.
 
 A message is acked once it is written, whether or not the other end of a pipe
 reads it, so stop early with --count rather than with head.`,
 		Example: `  cubby consume chat --group agents
   cubby consume chat user-42 --group agents --count 1 --wait 5s --json
-  cubby consume chat --group agents --no-ack   # hold messages, as a busy worker does`,
+  cubby consume chat --group agents --no-ack   # hold messages, as a busy worker does
+  cubby consume orders --group billing --lane canary --sql "region = 'eu'"
+  cubby consume %DLQ%billing --group triage`,
 	}
 	groupFlag(cmd, &group, "the `group` to join (required)")
 	must(cmd.MarkFlagRequired("group"))
+	laneFlag(cmd, &m.request.Lane)
+	parsedFlag(cmd, &m.request.Filter.Tags, "tags", "", parseText, "filter by these `tags`, separated by ||")
+	parsedFlag(cmd, &m.request.Filter.SQL, "sql", "", parseText, "filter by this SQL92 `condition`")
+	cmd.MarkFlagsMutuallyExclusive("tags", "sql")
 	parsedFlag(cmd, &m.count, "count", "", atLeast(1), "exit after this `number` of messages")
 	parsedFlag(cmd, &m.idle, "wait", "", parseDuration, "exit when no message has come for this `duration`")
 	cmd.Flags().BoolVar(&m.noAck, "no-ack", false, "hold each message until exit, or until its lease lapses and costs an attempt")
@@ -63,6 +75,8 @@ reads it, so stop early with --count rather than with head.`,
 		m.request.Mailboxes = args[1:]
 		if len(args) == 1 {
 			m.request.Mailboxes = []string{broker.Wildcard}
+		} else if m.request.Lane != "" && !slices.Contains(m.request.Mailboxes, broker.Wildcard) {
+			c.note("Lanes do not divide mailboxes that are named, so this gets their messages whatever the rules say.")
 		}
 		err := m.consume(interruptible(ctx))
 		if errors.Is(err, context.Canceled) {
@@ -89,7 +103,7 @@ func (m *consumer) consume(ctx context.Context) error {
 		m.request.Wait, m.request.Max = wire.Duration(wait), &most
 		var received wire.Received
 		if err := m.post(ctx, m.path+"/receive", m.request, &received); err != nil {
-			return err
+			return pointAt(err, cmp.Or(m.request.Filter.Tags, m.request.Filter.SQL))
 		}
 		if err := m.handle(ctx, received.Messages); err != nil {
 			return err
@@ -110,7 +124,7 @@ func (m *consumer) consume(ctx context.Context) error {
 // handle acks exactly the deliveries that it printed, even after an interrupt.
 func (m *consumer) handle(ctx context.Context, deliveries []wire.Delivery) error {
 	for i, d := range deliveries {
-		if err := m.message(d, d.Message, d.Attempt); err != nil {
+		if err := m.message(d, d); err != nil {
 			err = fmt.Errorf("%s #%d was not printed, so it stays queued: %w", d.Mailbox, d.Offset, err)
 			return errors.Join(err, m.ack(ctx, deliveries[:i]))
 		}

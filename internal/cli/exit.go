@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 const (
@@ -48,6 +49,15 @@ func interruptible(parent context.Context) context.Context {
 		os.Exit(exitFailed)
 	}()
 	return ctx
+}
+
+// sleep ends early, with the cause, if ctx does.
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 // unlessFinished drops an error that only says the user has seen enough: they

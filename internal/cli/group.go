@@ -42,10 +42,10 @@ func groups(topic string) listing[wire.GroupList, wire.Group] {
 	return listing[wire.GroupList, wire.Group]{
 		path:    topicPath(topic) + "/groups",
 		items:   func(l wire.GroupList) ([]wire.Group, wire.Page) { return l.Groups, l.Page },
-		heading: []any{"GROUP", "CONSUMERS", "BACKLOG", "IN FLIGHT", "READY MAILBOXES", "LONGEST WAIT", "DEAD"},
+		heading: []any{"GROUP", "CONSUMERS", "BACKLOG", "IN FLIGHT", "READY MAILBOXES", "LONGEST WAIT", "FILTERED", "DEAD", "LANES"},
 		row: func(g wire.Group) []any {
 			waited := wire.Duration(time.Duration(g.OldestReadyAge).Round(time.Second))
-			return []any{g.Name, g.Consumers, g.Backlog, g.InFlight, g.ReadyMailboxes, waited, g.DeadLetters}
+			return []any{g.Name, g.Consumers, g.Backlog, g.InFlight, g.ReadyMailboxes, waited, g.Filtered, g.DeadLetters, excerpt(cell(g.Lanes))}
 		},
 		empty: "The topic has no groups.",
 	}
@@ -75,9 +75,9 @@ func consumersCommand() *cobra.Command {
 		return listing[wire.ConsumerList, wire.Consumer]{
 			path:    groupPath(args[0], args[1]) + "/consumers",
 			items:   func(l wire.ConsumerList) ([]wire.Consumer, wire.Page) { return l.Consumers, l.Page },
-			heading: []any{"CONSUMER", "PUSH", "WILDCARD", "NAMED MAILBOXES", "IN FLIGHT", "LAST SEEN"},
+			heading: []any{"CONSUMER", "LANE", "PUSH", "WILDCARD", "NAMED MAILBOXES", "IN FLIGHT", "LAST SEEN"},
 			row: func(m wire.Consumer) []any {
-				return []any{m.Name, m.Push, m.Wildcard, m.Subscriptions, m.InFlight, m.LastSeen}
+				return []any{m.Name, m.Lane, m.Push, m.Wildcard, m.Subscriptions, m.InFlight, m.LastSeen}
 			},
 			empty: "The group has no consumers.",
 		}.print(ctx, c)
@@ -112,7 +112,7 @@ func stuckCommand() *cobra.Command {
 }
 
 func cursorHeading(name string) []any {
-	return []any{name, "STATE", "SINCE", "HEAD", "BACKLOG", "ATTEMPT", "HOLDER", "UNTIL"}
+	return []any{name, "STATE", "SINCE", "HEAD", "BACKLOG", "ATTEMPT", "HOLDER", "LANE", "UNTIL"}
 }
 
 func cursorRow(c wire.Cursor) []any {
@@ -120,7 +120,7 @@ func cursorRow(c wire.Cursor) []any {
 	if until.IsZero() {
 		until = c.NextRetry
 	}
-	return []any{c.Name, c.State, c.Since, c.Head, c.Backlog, c.Attempt, c.Holder, until}
+	return []any{c.Name, c.State, c.Since, c.Head, c.Backlog, c.Attempt, c.Holder, c.Lane, until}
 }
 
 func releaseCommand() *cobra.Command {
@@ -128,7 +128,7 @@ func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "release TOPIC GROUP MAILBOX",
 		Short:   "Free a stuck mailbox",
-		Long:    "Free a stuck mailbox by retrying its first unsettled message now, skipping it,\nor making it a dead letter.",
+		Long:    "Free a stuck mailbox by retrying its first unsettled message now, skipping it,\nor making it a dead letter. On an unordered topic, MAILBOX is a ticket from\ngroup stuck.",
 		Example: "  cubby group release chat agents user-42 --action dead_letter",
 	}
 	actions := []string{"retry", "skip", "dead_letter"}

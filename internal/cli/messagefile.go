@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
@@ -21,19 +22,20 @@ const byteOrderMark = "\ufeff"
 
 // An entry is a message of a file, checked and ready for a batch.
 type entry struct {
-	line    int // where it starts
-	mailbox string
+	line    int    // where it starts
+	mailbox string // "" on an unordered topic
 	json    json.RawMessage
 }
 
 // parseMessages reads JSON objects, one after another or in arrays, however they
-// are laid out. It judges each as the broker will, and its error names the line.
-func parseMessages(data []byte) ([]entry, error) {
+// are laid out. It judges each as the broker will for a topic of this type, which
+// is "" if the first message is to create it. Its error names the line.
+func parseMessages(data []byte, kind broker.TopicType) ([]entry, error) {
 	text, err := plainText(data)
 	if err != nil {
 		return nil, err
 	}
-	f := messageFile{text: text, decoder: jsontext.NewDecoder(bytes.NewBuffer(text)), line: 1}
+	f := messageFile{text: text, decoder: jsontext.NewDecoder(bytes.NewBuffer(text)), kind: kind, line: 1}
 	var entries []entry
 	for {
 		object, err := f.next()
@@ -44,7 +46,7 @@ func parseMessages(data []byte) ([]entry, error) {
 			return nil, f.explain(err)
 		}
 		line := f.lineAt(int(f.decoder.InputOffset()) - len(object))
-		e, err := newEntry(line, object)
+		e, err := f.entry(line, object)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
@@ -52,7 +54,17 @@ func parseMessages(data []byte) ([]entry, error) {
 	}
 }
 
-func newEntry(line int, object jsontext.Value) (entry, error) {
+type messageFile struct {
+	text    []byte
+	decoder *jsontext.Decoder
+
+	kind      broker.TopicType
+	creatorAt int // the line that would create the topic, if it is missing
+
+	line, counted int // the line of text[counted]
+}
+
+func (f *messageFile) entry(line int, object jsontext.Value) (entry, error) {
 	if object.Kind() != '{' {
 		return entry{}, fmt.Errorf(`found %s where a message should be, such as {"mailbox":"user-42","body":"Hello"}`, excerpt(string(object)))
 	}
@@ -60,10 +72,7 @@ func newEntry(line int, object jsontext.Value) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
-	if message.Mailbox == "" {
-		return entry{}, errors.New(`"mailbox" is missing or empty`)
-	}
-	if err := broker.CheckOutgoing(message); err != nil {
+	if err := f.check(line, message); err != nil {
 		return entry{}, err
 	}
 	e := entry{line: line, mailbox: message.Mailbox, json: bytes.Clone(object)}
@@ -78,11 +87,18 @@ func newEntry(line int, object jsontext.Value) (entry, error) {
 	return e, err
 }
 
-type messageFile struct {
-	text    []byte
-	decoder *jsontext.Decoder
-
-	line, counted int // the line of text[counted]
+func (f *messageFile) check(line int, message broker.Outgoing) (err error) {
+	if f.kind == "" {
+		f.creatorAt = line
+	}
+	if f.kind.IsOrdered() && message.Mailbox == "" && message.Type == "" {
+		return errors.New(`"mailbox" is missing or empty`)
+	}
+	f.kind, err = broker.CheckOutgoingFor(f.kind, message)
+	if fault.CodeOf(err) == fault.WrongType && f.creatorAt != 0 && f.creatorAt != line {
+		return fmt.Errorf("%w (the topic does not exist yet, and gets its type from line %d)", err, f.creatorAt)
+	}
+	return err
 }
 
 // next returns the next value, stepping in and out of top-level arrays.

@@ -55,7 +55,7 @@ func TestEveryLayoutGivesTheSameMessages(t *testing.T) {
 		"UTF-16, no mark":  {asUTF16(first+"\n"+second, binary.LittleEndian), []int{1, 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			entries, err := parseMessages([]byte(file.text))
+			entries, err := parseMessages([]byte(file.text), broker.Lite)
 			if err != nil || len(entries) != 2 {
 				t.Fatalf("got %d entries and error %v, want 2", len(entries), err)
 			}
@@ -89,9 +89,37 @@ func TestBadLineIsNamed(t *testing.T) {
 		`null`:                                           `where a message should be`,
 		`]`:                                              `bad JSON`,
 	} {
-		_, err := parseMessages([]byte(first + "\n" + line + "\n" + second + "\n"))
+		_, err := parseMessages([]byte(first+"\n"+line+"\n"+second+"\n"), "")
 		if err == nil || !strings.HasPrefix(err.Error(), "line 2") || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want line 2 and %s", line, err, cause)
+		}
+	}
+}
+
+func TestEveryLineMustFitTheTopicsType(t *testing.T) {
+	const plain, delayed = `{"body":"x"}`, `{"delay":"1h"}`
+	for _, file := range []struct {
+		kind             broker.TopicType
+		good, bad, cause string
+	}{
+		{broker.Lite, first, delayed, "has a delay"},
+		{broker.FIFO, `{"mailbox":"order 17/ü"}`, plain, `"mailbox" is missing`},
+		{broker.Normal, plain, first, "has a mailbox"},
+		{broker.Normal, plain, `{"transaction":true}`, "has a transaction"},
+		{broker.Priority, plain, `{"priority":10}`, "priority"},
+		{broker.Priority, `{"priority":0}`, `{"priority":"9"}`, `"priority" must be`},
+		{broker.Delay, delayed, plain, "whose messages have a delay"},
+		{broker.Delay, delayed, `{"delay":"31d"}`, "30d"},
+		{broker.Delay, delayed, `{"delay":60}`, `"delay"`},
+		{broker.Delay, `{"deliver_at":"2001-02-03T04:05:06+01:00"}`, `{"deliver_at":"2001-02-03 04:05"}`, `"deliver_at"`},
+		{broker.Delay, delayed, `{"delay":"1h","deliver_at":"2001-02-03T04:05:06Z"}`, "not both"},
+		{broker.Transaction, `{"transaction":true}`, `{"transaction":true,"priority":1}`, "cannot have a priority"},
+		{"", plain, delayed, "of type normal"},
+		{"", delayed, plain, "gets its type from line 1"},
+	} {
+		_, err := parseMessages([]byte(file.good+"\n"+file.bad), file.kind)
+		if err == nil || !strings.HasPrefix(err.Error(), "line 2") || !strings.Contains(err.Error(), file.cause) {
+			t.Errorf("%s on a %q topic: got %v, want line 2 and %s", file.bad, file.kind, err, file.cause)
 		}
 	}
 }
@@ -99,7 +127,7 @@ func TestBadLineIsNamed(t *testing.T) {
 func TestFileCutShortIsRefused(t *testing.T) {
 	wide := asUTF16(byteOrderMark+first+"\n"+second+"\n", binary.LittleEndian)
 	for _, text := range []string{first + "\n" + second[:20], "[" + first + ",\n" + second, "[" + first + ",\n", wide[:len(wide)-1]} {
-		if _, err := parseMessages([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), "line 2") {
+		if _, err := parseMessages([]byte(text), broker.Lite); err == nil || !strings.HasPrefix(err.Error(), "line 2") {
 			t.Errorf("%q: got %v, want an error in line 2", text, err)
 		}
 	}
@@ -107,7 +135,7 @@ func TestFileCutShortIsRefused(t *testing.T) {
 
 func TestEscapesCannotOverflowARequest(t *testing.T) {
 	const size = broker.MaxRequestBytes/len(`\u0001`) + 1
-	entries, err := parseMessages([]byte(`{"mailbox":"a","body":"` + strings.Repeat(`\u0001`, size) + `"}`))
+	entries, err := parseMessages([]byte(`{"mailbox":"a","body":"`+strings.Repeat(`\u0001`, size)+`"}`), broker.Lite)
 	if err != nil {
 		t.Fatal(err)
 	}

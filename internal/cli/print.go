@@ -62,20 +62,26 @@ func (p *printer) done(format string, args ...any) error {
 	return p.line(format, args...)
 }
 
-// message prints whole as JSON, or else its message m. Remarks stand before the
+// message prints whole as JSON, or else what d has. Remarks stand before the
 // colon, where a body cannot imitate them.
-func (p *printer) message(whole any, m wire.Message, attempt int) error {
+func (p *printer) message(whole any, d wire.Delivery) error {
 	if p.json {
 		return p.printJSON(whole)
 	}
 	remarks := ""
-	if m.Control != "" {
-		remarks += " (" + m.Control + ")"
+	if d.Control != "" {
+		remarks += " (" + d.Control + ")"
 	}
-	if attempt > 1 {
-		remarks += fmt.Sprintf(" (attempt %d)", attempt)
+	if d.Priority > 0 {
+		remarks += fmt.Sprintf(" (priority %d)", d.Priority)
 	}
-	return p.line("%s #%d%s: %s", m.Mailbox, m.Offset, remarks, m.Bytes())
+	if o := d.Origin; o != nil {
+		remarks += fmt.Sprintf(" (was %s %s #%d, %q)", o.Topic, o.Mailbox, o.Offset, excerpt(o.Reason))
+	}
+	if d.Attempt > 1 {
+		remarks += fmt.Sprintf(" (attempt %d)", d.Attempt)
+	}
+	return p.line("%s #%d%s: %s", d.Mailbox, d.Offset, remarks, d.Bytes())
 }
 
 // details prints a line for each field of a reply, under the API's name for it.
@@ -136,11 +142,14 @@ func (t *table) flush() error { return t.writer.Flush() }
 
 // cell spells a value for people, and an absent one as "".
 func cell(value any) string {
-	if at, ok := value.(time.Time); ok {
-		if at.IsZero() {
+	switch value := value.(type) {
+	case time.Time:
+		if value.IsZero() {
 			return ""
 		}
-		return at.Local().Format(time.RFC3339)
+		return value.Local().Format(time.RFC3339)
+	case wire.NamedRule:
+		return value.Name
 	}
 	switch v := reflect.ValueOf(value); v.Kind() {
 	case reflect.Pointer:

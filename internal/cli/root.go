@@ -69,7 +69,7 @@ Exit codes: 0 done, 1 refused or failed, 2 wrong usage, 3 broker unreachable.`,
 	}
 	section("Run a broker:", serveCommand(), demoCommand())
 	section("Send and receive:", sendCommand(), consumeCommand(), tailCommand(), supersedeCommand())
-	section("Inspect and operate:", topicCommand(), mailboxCommand(), groupCommand(), deadCommand(), benchCommand())
+	section("Inspect and operate:", topicCommand(), mailboxCommand(), groupCommand(), laneCommand(), heldCommand(), deadCommand(), benchCommand())
 	root.AddCommand(versionCommand())
 
 	root.InitDefaultCompletionCmd()

@@ -34,6 +34,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"another-broker": anotherBroker,
 			"await":          await,
+			"capture":        capture,
 			"exits":          exits,
 			"repeat":         repeat,
 			"reject":         reject,
@@ -103,6 +104,15 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	}
 	ts.Fatalf("the output never matched %s", pattern)
+}
+
+// capture NAME PATTERN sets a variable to the group of a pattern in the last output.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile("(?m)" + args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("the output does not match %s", args[1])
+	}
+	ts.Setenv(args[0], match[1])
 }
 
 // repeat FILE COUNT LINE appends COUNT lines, in which # stands for their number.

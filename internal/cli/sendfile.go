@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,7 +35,11 @@ func (c *client) sendFile(ctx context.Context, topic, path string) error {
 	if len(data) > maxFileBytes {
 		return fmt.Errorf("%s is larger than %s: split it; nothing was sent", name, formatSize(maxFileBytes))
 	}
-	entries, err := parseMessages(data)
+	kind, err := c.topicType(ctx, topic)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was sent", err)
+	}
+	entries, err := parseMessages(data, kind)
 	if err != nil {
 		return fmt.Errorf("%s: %w; nothing was sent", name, err)
 	}
@@ -54,7 +59,7 @@ type upload struct {
 // A lineResult is what --json prints for each message of a file.
 type lineResult struct {
 	Line    int    `json:"line"`
-	Mailbox string `json:"mailbox"`
+	Mailbox string `json:"mailbox,omitempty"` // or the queue that it was put in
 	wire.BatchResult
 }
 
@@ -130,7 +135,11 @@ func (u *upload) send(ctx context.Context, batch []entry) ([]wire.BatchResult, e
 
 func (u *upload) record(batch []entry, results []wire.BatchResult) error {
 	for i, e := range batch {
-		switch result := results[i]; {
+		result, mailbox := results[i], e.mailbox
+		switch {
+		case result.Error != nil && e.mailbox == "": // there is no order to keep
+			u.refused++
+			u.note("%s: line %d: %s", u.name, e.line, result.Error.Detail)
 		case result.Error != nil:
 			u.refused++
 			if _, known := u.refusedAt[e.mailbox]; !known {
@@ -142,8 +151,11 @@ func (u *upload) record(batch []entry, results []wire.BatchResult) error {
 		default:
 			u.sent++
 		}
+		if result.Sent != nil && result.Place != nil {
+			mailbox = cmp.Or(mailbox, result.Mailbox)
+		}
 		if u.json {
-			if err := u.printJSON(lineResult{e.line, e.mailbox, results[i]}); err != nil {
+			if err := u.printJSON(lineResult{e.line, mailbox, result}); err != nil {
 				return fmt.Errorf("%w\nNothing after line %d was sent", err, batch[len(batch)-1].line)
 			}
 		}

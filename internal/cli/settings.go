@@ -72,24 +72,11 @@ func (r resource[Reply]) setCommand(example string) *cobra.Command {
 		Long:    "Change or reset the settings of a " + r.noun + " that exists. Those left out are kept.",
 		Example: example,
 	}
-	given := r.declareSettings(cmd)
-	var flags, reset []string
-	for _, s := range r.settings {
-		flags = append(flags, s.flag)
-	}
-	cmd.Flags().StringSliceVar(&reset, "reset", nil, "`settings` to give back their defaults, separated by commas")
-	completeFlag(cmd, "reset", flags...)
-
+	changes := r.declareChanges(cmd)
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		patch := given()
-		for _, name := range reset {
-			if !slices.Contains(flags, strings.ReplaceAll(name, "_", "-")) {
-				return usagef("cannot reset %q; the settings are %s", name, strings.Join(flags, ", "))
-			}
-			if patch[fieldName(name)] != nil {
-				return usagef("%s is both set and reset", name)
-			}
-			patch[fieldName(name)] = nil
+		patch, err := changes()
+		if err != nil {
+			return err
 		}
 		if len(patch) == 0 {
 			return usagef("give a setting to change, or --reset")
@@ -139,6 +126,30 @@ func (r resource[Reply]) declareSettings(cmd *cobra.Command) func() map[string]a
 			}
 		}
 		return patch
+	}
+}
+
+// declareChanges is [resource.declareSettings] with --reset, whose fields are nil.
+func (r resource[Reply]) declareChanges(cmd *cobra.Command) func() (map[string]any, error) {
+	given := r.declareSettings(cmd)
+	var flags, reset []string
+	for _, s := range r.settings {
+		flags = append(flags, s.flag)
+	}
+	cmd.Flags().StringSliceVar(&reset, "reset", nil, "`settings` to give back their defaults, separated by commas")
+	completeFlag(cmd, "reset", flags...)
+	return func() (map[string]any, error) {
+		patch := given()
+		for _, name := range reset {
+			if !slices.Contains(flags, strings.ReplaceAll(name, "_", "-")) {
+				return nil, usagef("cannot reset %q; the settings are %s", name, strings.Join(flags, ", "))
+			}
+			if patch[fieldName(name)] != nil {
+				return nil, usagef("%s is both set and reset", name)
+			}
+			patch[fieldName(name)] = nil
+		}
+		return patch, nil
 	}
 }
 

@@ -77,7 +77,7 @@ func (f *follower) route(name string) string {
 func (f *follower) show(m wire.Message) error {
 	f.printed++
 	f.moveTo(m.Offset + 1)
-	return f.message(m, m, 0)
+	return f.message(m, wire.Delivery{Message: m})
 }
 
 func (f *follower) showGap(gap wire.Gap) {

@@ -9,26 +9,37 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
 
 func topicCommand() *cobra.Command {
+	var types []string
+	for _, t := range broker.TopicTypes {
+		types = append(types, string(t))
+	}
 	topic := resource[wire.Topic]{
 		noun:  "topic",
 		names: "TOPIC",
 		path:  func(args []string) string { return topicPath(args[0]) },
 		settings: slices.Concat(
-			[]setting{{"description", func(text string) (any, error) { return text, nil }, "free `text`"}},
+			[]setting{
+				{"type", untyped(oneOf(types...)), "the `type`, which cannot change: " + strings.Join(types, ", ")},
+				{"description", untyped(anyText), "free `text`"},
+			},
 			policySettings,
 			[]setting{{"max-mailboxes", untyped(atLeast(0)), "largest `number` of mailboxes; 0 is no quota"}},
 		),
 	}
+	create := topic.createCommand("  cubby topic create chat --expiration 12h --max-mailbox-bytes 10MiB\n  cubby topic create orders --type normal")
+	completeFlag(create, "type", types...)
+	topic.settings = topic.settings[1:] // only create takes the type
 	return family(&cobra.Command{Use: "topic", Short: "Manage topics: families of mailboxes and their settings"},
 		clientCommand(&cobra.Command{Use: "list", Short: "List the topics"},
 			func(ctx context.Context, c *client, _ []string) error { return topics().print(ctx, c) }),
 		topic.showCommand("  cubby topic show chat", func(c *client, t wire.Topic) error { return c.details(t) }),
-		topic.createCommand("  cubby topic create chat --expiration 12h --max-mailbox-bytes 10MiB"),
+		create,
 		topic.setCommand("  cubby topic set chat --auto-delete=false\n  cubby topic set chat --reset expiration,retention"),
 		topicDeleteCommand(),
 	)
@@ -38,12 +49,21 @@ func topics() listing[wire.TopicList, wire.Topic] {
 	return listing[wire.TopicList, wire.Topic]{
 		path:    topicsPath,
 		items:   func(l wire.TopicList) ([]wire.Topic, wire.Page) { return l.Topics, l.Page },
-		heading: []any{"TOPIC", "TYPE", "STATE", "MAILBOXES", "MESSAGES", "SIZE", "DESCRIPTION"},
+		heading: []any{"TOPIC", "TYPE", "STATE", "MAILBOXES", "MESSAGES", "HELD", "SIZE", "DESCRIPTION"},
 		row: func(t wire.Topic) []any {
-			return []any{t.Name, t.Type, t.State, t.Mailboxes, t.Messages, formatSize(t.Bytes), excerpt(t.Description)}
+			return []any{t.Name, t.Type, t.State, t.Mailboxes, t.Messages, t.Held, formatSize(t.Bytes), excerpt(t.Description)}
 		},
 		empty: "There are no topics.",
 	}
+}
+
+// topicType returns "" for a topic that does not exist.
+func (c *client) topicType(ctx context.Context, name string) (broker.TopicType, error) {
+	var topic wire.Topic
+	if err := c.get(ctx, topicPath(name), &topic); err != nil && codeOf(err) != fault.TopicNotFound {
+		return "", err
+	}
+	return broker.TopicType(topic.Type), nil
 }
 
 func topicDeleteCommand() *cobra.Command {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -51,6 +53,24 @@ func must(err error) {
 	if err != nil {
 		panic(err)
 	}
+}
+
+// optional makes a flag's target nil until the flag is given.
+func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		value, err := parse(text)
+		return &value, err
+	}
+}
+
+func anyText(text string) (string, error) { return text, nil }
+
+// parseText refuses what JSON could only carry with bytes replaced.
+func parseText(text string) (string, error) {
+	if !utf8.ValidString(text) {
+		return "", errors.New("use UTF-8 text")
+	}
+	return text, nil
 }
 
 func oneOf(choices ...string) func(string) (string, error) {
@@ -99,6 +119,25 @@ func parseDuration(text string) (*wire.Duration, error) {
 	span, err := duration.Parse(text)
 	return new(wire.Duration(span)), err
 }
+
+func parseTime(text string) (time.Time, error) {
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return at, errors.New("use a time with its zone, such as 2030-01-31T09:00:00Z or 2030-01-31T10:00:00+01:00")
+	}
+	return at, nil
+}
+
+// parsePercent takes 5 and 5% alike.
+func parsePercent(text string) (float64, error) {
+	percent, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	if err != nil || !(0 <= percent && percent <= 100) || percent != hundredths(percent) {
+		return 0, errors.New("use a percentage from 0 to 100, with at most two decimals")
+	}
+	return percent, nil
+}
+
+func hundredths(x float64) float64 { return math.Round(x*100) / 100 }
 
 func parseOffset(text string) (*uint64, error) {
 	offset, err := strconv.ParseUint(text, 10, 64)
