@@ -20,6 +20,7 @@ import (
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/frontend/rocketmq"
 	"github.com/cubbymq/cubby/internal/grpccodec"
+	"github.com/cubbymq/cubby/internal/patch"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 	"github.com/cubbymq/cubby/internal/store/pebblestore"
 	"github.com/cubbymq/cubby/internal/store/storetest"
@@ -91,6 +92,13 @@ func (f *fixture) putGroup(change broker.GroupPatch) {
 	must(f.t, err)
 }
 
+// create makes the topic, with a type.
+func (f *fixture) create(kind broker.TopicType) {
+	f.t.Helper()
+	_, _, err := f.broker.PutTopic(f.t.Context(), topic.Name, broker.TopicPatch{Type: patch.Set(kind)})
+	must(f.t, err)
+}
+
 func (f *fixture) stats() broker.GroupStats {
 	f.t.Helper()
 	stats, err := f.broker.GroupStats(f.t.Context(), topic.Name, group.Name)
@@ -107,6 +115,24 @@ func (f *fixture) message(mailbox, body string) *pb.Message {
 	return &pb.Message{Topic: topic, Body: []byte(body), SystemProperties: &pb.SystemProperties{
 		MessageId: f.newID(), MessageType: pb.MessageType_LITE, BodyEncoding: pb.Encoding_IDENTITY, LiteTopic: &mailbox,
 	}}
+}
+
+// typed is a message with the given system properties.
+func (f *fixture) typed(body string, system *pb.SystemProperties) *pb.Message {
+	system.MessageId = f.newID()
+	return &pb.Message{Topic: topic, Body: []byte(body), SystemProperties: system}
+}
+
+func (f *fixture) normal(body string) *pb.Message {
+	return f.typed(body, &pb.SystemProperties{MessageType: pb.MessageType_NORMAL})
+}
+
+// store sends a message that must be accepted.
+func (f *fixture) store(m *pb.Message) *pb.SendResultEntry {
+	f.t.Helper()
+	res := f.trySend(m)
+	wantCode(f.t, res.GetStatus(), pb.Code_OK)
+	return res.GetEntries()[0]
 }
 
 func (f *fixture) trySend(messages ...*pb.Message) *pb.SendMessageResponse {
@@ -133,8 +159,9 @@ func (f *fixture) sendStop(mailbox string) {
 // A consumer makes the calls that a stock client would.
 type consumer struct {
 	*fixture
-	ctx  context.Context
-	push bool
+	ctx          context.Context
+	topic, group *pb.Resource
+	push         bool
 }
 
 func (f *fixture) push(id string, mailboxes ...string) consumer {
@@ -146,7 +173,7 @@ func (f *fixture) push(id string, mailboxes ...string) consumer {
 
 func (f *fixture) simple(id string, mailboxes ...string) consumer {
 	f.t.Helper()
-	c := consumer{fixture: f, ctx: metadata.AppendToOutgoingContext(f.t.Context(), "x-mq-client-id", id)}
+	c := consumer{fixture: f, topic: topic, group: group, ctx: metadata.AppendToOutgoingContext(f.t.Context(), "x-mq-client-id", id)}
 	for _, name := range mailboxes {
 		c.sync(pb.LiteSubscriptionAction_PARTIAL_ADD, name)
 	}
@@ -160,7 +187,7 @@ func (c consumer) sync(action pb.LiteSubscriptionAction, names ...string) {
 
 func (c consumer) trySync(req *pb.SyncLiteSubscriptionRequest) *pb.Status {
 	c.t.Helper()
-	req.Topic, req.Group = topic, group
+	req.Topic, req.Group = c.topic, c.group
 	res, err := c.rpc.SyncLiteSubscription(c.ctx, req)
 	must(c.t, err)
 	return res.GetStatus()
@@ -169,8 +196,8 @@ func (c consumer) trySync(req *pb.SyncLiteSubscriptionRequest) *pb.Status {
 // request is a poll for 32 messages that does not wait.
 func (c consumer) request() *pb.ReceiveMessageRequest {
 	req := &pb.ReceiveMessageRequest{
-		Group:              group,
-		MessageQueue:       &pb.MessageQueue{Topic: topic},
+		Group:              c.group,
+		MessageQueue:       &pb.MessageQueue{Topic: c.topic},
 		FilterExpression:   &pb.FilterExpression{Type: pb.FilterType_TAG, Expression: "*"},
 		BatchSize:          32,
 		LongPollingTimeout: durationpb.New(0),
@@ -246,7 +273,7 @@ func (c consumer) ack(m *pb.Message) {
 
 func (c consumer) tryAck(handles ...string) *pb.AckMessageResponse {
 	c.t.Helper()
-	req := &pb.AckMessageRequest{Topic: topic, Group: group}
+	req := &pb.AckMessageRequest{Topic: c.topic, Group: c.group}
 	for _, handle := range handles {
 		req.Entries = append(req.Entries, &pb.AckMessageEntry{ReceiptHandle: handle})
 	}
@@ -258,7 +285,7 @@ func (c consumer) tryAck(handles ...string) *pb.AckMessageResponse {
 func (c consumer) change(handle string, to time.Duration, suspend bool) *pb.Status {
 	c.t.Helper()
 	res, err := c.rpc.ChangeInvisibleDuration(c.ctx, &pb.ChangeInvisibleDurationRequest{
-		Topic: topic, Group: group, ReceiptHandle: handle, InvisibleDuration: durationpb.New(to), Suspend: &suspend,
+		Topic: c.topic, Group: c.group, ReceiptHandle: handle, InvisibleDuration: durationpb.New(to), Suspend: &suspend,
 	})
 	must(c.t, err)
 	if res.GetReceiptHandle() != handle {
@@ -271,7 +298,7 @@ func (c consumer) change(handle string, to time.Duration, suspend bool) *pb.Stat
 func (c consumer) fail(handle string) {
 	c.t.Helper()
 	res, err := c.rpc.ForwardMessageToDeadLetterQueue(c.ctx, &pb.ForwardMessageToDeadLetterQueueRequest{
-		Topic: topic, Group: group, ReceiptHandle: handle,
+		Topic: c.topic, Group: c.group, ReceiptHandle: handle,
 	})
 	must(c.t, err)
 	wantCode(c.t, res.GetStatus(), pb.Code_OK)
@@ -282,7 +309,7 @@ func (c consumer) live(d time.Duration) {
 	c.t.Helper()
 	for end := time.Now().Add(d); time.Now().Before(end); {
 		time.Sleep(min(10*time.Second, time.Until(end)))
-		res, err := c.rpc.Heartbeat(c.ctx, &pb.HeartbeatRequest{Group: group})
+		res, err := c.rpc.Heartbeat(c.ctx, &pb.HeartbeatRequest{Group: c.group})
 		must(c.t, err)
 		wantCode(c.t, res.GetStatus(), pb.Code_OK)
 	}

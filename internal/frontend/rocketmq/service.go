@@ -60,6 +60,9 @@ func (s *Service) Drain() {
 const (
 	headerClientID = "x-mq-client-id"
 	headerLanguage = "x-mq-language"
+
+	languagePython = "PYTHON"
+	languageNode   = "HTTP" // so it calls itself
 )
 
 // header returns the first value of a header; a client may repeat them on a retry.

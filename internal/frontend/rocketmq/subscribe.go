@@ -50,7 +50,7 @@ func (s *Service) subscribe(ctx context.Context, req *pb.SyncLiteSubscriptionReq
 // such a list can mean nothing else.
 func addedNames(ctx context.Context, names []string) []string {
 	isWord := func(name string) bool { return utf8.RuneCountInString(name) != 1 }
-	if len(names) < 2 || slices.ContainsFunc(names, isWord) || header(ctx, headerLanguage) != "PYTHON" {
+	if len(names) < 2 || slices.ContainsFunc(names, isWord) || header(ctx, headerLanguage) != languagePython {
 		return names
 	}
 	return []string{strings.Join(names, "")}

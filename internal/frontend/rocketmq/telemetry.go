@@ -18,6 +18,7 @@ func (s *Service) Telemetry(stream pb.MessagingService_TelemetryServer) error {
 	defer inbox.close()
 	checks := newChecker(s.broker)
 	defer checks.stop()
+	var repeats echo
 
 	// A client picks its way of running messages once, so this is never taken back.
 	keepOrder := false
@@ -32,6 +33,9 @@ func (s *Service) Telemetry(stream pb.MessagingService_TelemetryServer) error {
 			checks.watch(ctx, client)
 			keepOrder = keepOrder || s.mustKeepOrder(ctx, client)
 			command = s.settingsCommand(client, keepOrder)
+			repeats.note(ctx, client, command)
+		case <-repeats.due:
+			command = repeats.next()
 		case held := <-checks.due:
 			command = checkCommand(&held)
 		case mailbox := <-inbox.lost:

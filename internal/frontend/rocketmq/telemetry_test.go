@@ -8,6 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/cubbymq/cubby/internal/broker"
@@ -96,6 +98,30 @@ func TestSettings(t *testing.T) {
 
 		must(t, m.stream.CloseSend())
 		m.wantCleanEnd()
+	})
+}
+
+func TestNodeClientWithSeveralTopicsHearsItsSettingsAgain(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		one, two := producerSettings(topic), producerSettings(topic, &pb.Resource{Name: "other"})
+		for _, c := range []struct {
+			language string
+			settings *pb.Settings
+			repeats  int
+		}{{"HTTP", two, 8}, {"HTTP", one, 0}, {"JAVA", two, 0}} {
+			x := f.simple("x")
+			x.ctx = metadata.AppendToOutgoingContext(x.ctx, "x-mq-language", c.language)
+			m := x.telemetry()
+			answer := m.exchange(c.settings)
+			for range c.repeats {
+				if got := m.next().GetSettings(); !proto.Equal(got, answer) {
+					t.Fatalf("%v was repeated as %v", answer, got)
+				}
+			}
+			time.Sleep(time.Hour)
+			must(t, m.stream.CloseSend())
+			m.wantCleanEnd()
+		}
 	})
 }
 
