@@ -24,18 +24,34 @@ type object = map[string]any
 // A cubby is a broker process, looked into over HTTP.
 type cubby struct {
 	*harness.Broker
-	t *testing.T
+	t     *testing.T
+	topic string
 }
 
 // serve starts a broker. Without settings, the topic and the group are left to
 // be created on first use.
 func serve(t *testing.T, groupSettings object) cubby {
 	t.Helper()
-	c := cubby{Broker: harness.Start(t), t: t}
+	c := cubby{Broker: harness.Start(t), t: t, topic: topic}
 	if groupSettings != nil {
 		c.call(http.MethodPut, "", object{})
 		c.call(http.MethodPut, groupPath, groupSettings)
 	}
+	return c
+}
+
+// on returns the same broker, with another topic to look into.
+func (c cubby) on(topic string) cubby {
+	c.topic = topic
+	return c
+}
+
+// create makes a topic that is named after its type, and the group on it.
+func (c cubby) create(kind string, groupSettings object) cubby {
+	c.t.Helper()
+	c = c.on(kind)
+	c.call(http.MethodPut, "", object{"type": kind})
+	c.call(http.MethodPut, groupPath, groupSettings)
 	return c
 }
 
@@ -48,7 +64,7 @@ func (c cubby) call(method, path string, body object) object {
 		text, err = json.Marshal(body)
 		must(c.t, err)
 	}
-	req, err := http.NewRequestWithContext(c.t.Context(), method, c.HTTP+"/v1/topics/"+topic+path, bytes.NewReader(text))
+	req, err := http.NewRequestWithContext(c.t.Context(), method, c.HTTP+"/v1/topics/"+c.topic+path, bytes.NewReader(text))
 	must(c.t, err)
 	req.Close = true // the broker may be restarted before the next one
 	res, err := http.DefaultClient.Do(req)

@@ -66,12 +66,13 @@ func TestRefusalsReachTheCaller(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
 		d := drive(t, lang, c.GRPC)
-		wantError(t, d.try("send", "", "A"), "only lite topics")
 		wantError(t, d.try("send", "no/slash", "A"), "no/slash")
 		d.do("push", group)
 		wantError(t, d.try("subscribe", "no/slash"), "no/slash")
 
 		d.do("subscribe", "chat-1")
+		// The producer's route is from before the topic had a type.
+		wantError(t, d.try("send", "", "A"), "of type lite")
 		d.send("chat-1", "A")
 		d.consume("chat-1", "A")
 	})

@@ -6,26 +6,43 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 )
 
-// A driver is a program from ./drivers, which owns one producer and one
-// consumer of the topic. It reads a command per line, with tabs between the
-// words, and answers "ok" or "error TEXT":
+// A driver is a program from ./drivers, which owns a producer and some consumers.
+// It reads a command per line, with tabs between the words, and answers "ok" or
+// "error TEXT". These commands are for the lite topic that it is started with:
 //
 //	push GROUP, simple GROUP        start that kind of lite consumer
 //	subscribe MAILBOX [OPTION [N]]  last, min, max, offset N, tail N or time N
 //	unsubscribe MAILBOX
 //	lists MAILBOX                   fail unless it is in the client's own set
 //	send MAILBOX BODY [KEY=VALUE]…  with no mailbox, a normal message
-//	finish NUMBER HOW               success, failure, suspend or throw
-//	receive, ack NUMBER, invisible NUMBER SECONDS
+//
+// These are for the other types:
+//
+//	listen GROUP TYPE FILTER TOPIC…  start a PushConsumer; TYPE is TAG or SQL92
+//	poll GROUP TYPE FILTER TOPIC…    start a SimpleConsumer
+//	produce TOPIC…                   start the producer
+//	publish TOPIC BODY [KEY=VALUE]…  see below
+//	recall TOPIC                     the message that was published last
+//
+// And these for both. Those that need a consumer take the newest:
+//
+//	finish NUMBER HOW  success, failure, suspend or throw
+//	receive [MAX], ack NUMBER, invisible NUMBER SECONDS
 //	close
 //
+// A key is a property, or one of @tag, @group, @priority, @at (in Unix seconds)
+// and @transaction (commit, rollback or open). The producer answers a check-back
+// with the message's property "outcome".
+//
 // It prints "message NUMBER MAILBOX ATTEMPT BASE64 [KEY=VALUE]…" for each
-// message that it gets. A listener then stays blocked until "finish".
+// message that it gets, with the keys above and @topic. A listener then stays
+// blocked until "finish".
 type driver struct {
 	*process
 	arrived []message
@@ -34,7 +51,7 @@ type driver struct {
 type message struct {
 	number, mailbox, body string
 	attempt               int
-	properties            map[string]string
+	properties, fields    map[string]string // fields are the keys with an @
 }
 
 func drive(t *testing.T, lang language, endpoint string) *driver {
@@ -76,10 +93,15 @@ func (d *driver) note(kind, rest string) {
 	must(d.t, err)
 	body, err := base64.StdEncoding.DecodeString(fields[3])
 	must(d.t, err)
-	m := message{number: fields[0], mailbox: fields[1], attempt: attempt, body: string(body), properties: map[string]string{}}
+	m := message{number: fields[0], mailbox: fields[1], attempt: attempt, body: string(body)}
+	m.properties, m.fields = map[string]string{}, map[string]string{}
 	for _, pair := range fields[4:] {
 		key, value, _ := strings.Cut(pair, "=")
-		m.properties[key] = value
+		if strings.HasPrefix(key, "@") {
+			m.fields[key] = value
+		} else {
+			m.properties[key] = value
+		}
 	}
 	d.arrived = append(d.arrived, m)
 }
@@ -111,6 +133,29 @@ func (d *driver) expectAttempt(mailbox, body string, attempt int) message {
 	return m
 }
 
+// expectSet fails unless the next messages have these bodies, in any order. It
+// returns them by body.
+func (d *driver) expectSet(bodies ...string) map[string]message {
+	d.t.Helper()
+	got := map[string]message{}
+	for range bodies {
+		m := d.next()
+		if _, again := got[m.body]; again || !slices.Contains(bodies, m.body) {
+			d.t.Fatalf("got %.40q after %d others, want one each of %q", m.body, len(got), bodies)
+		}
+		got[m.body] = m
+	}
+	return got
+}
+
+// consumeSet expects exactly these messages next, in any order, and lets each succeed.
+func (d *driver) consumeSet(bodies ...string) {
+	d.t.Helper()
+	for _, m := range d.expectSet(bodies...) {
+		d.finish(m, "success")
+	}
+}
+
 // expectStop fails unless the very next message is a supersede's control message.
 func (d *driver) expectStop(mailbox string) message {
 	d.t.Helper()
@@ -127,6 +172,11 @@ func (d *driver) send(mailbox string, bodies ...string) {
 	for _, body := range bodies {
 		d.do("send", mailbox, body)
 	}
+}
+
+func (d *driver) publish(topic, body string, pairs ...string) {
+	d.t.Helper()
+	d.do(append([]string{"publish", topic, body}, pairs...)...)
 }
 
 func (d *driver) sendStop(mailbox string) {

@@ -4,26 +4,39 @@ const { createInterface } = require('node:readline');
 const {
   ConsumeResult,
   ConsumeResultSuspend,
+  FilterExpression,
   LitePushConsumerBuilder,
   OffsetOption,
   Producer,
+  PushConsumer,
+  SimpleConsumer,
 } = require('rocketmq-client-nodejs');
+const { FilterType, TransactionResolution } = require('rocketmq-client-nodejs/proto/apache/rocketmq/v2/definition_pb');
 
 const [endpoints, topic] = process.argv.slice(2);
-const verdicts = [];
+const held = []; // what ends a listener, or the message that a simple consumer got
 let producer;
 let consumer;
+let sent;
 
 function say(...fields) {
   console.log(fields.join('\t'));
 }
 
+function announce(message, entry) {
+  const fields = {
+    '@topic': message.topic,
+    '@tag': message.tag,
+    '@group': message.messageGroup,
+    '@priority': message.priority,
+    '@at': message.deliveryTimestamp ? Math.floor(message.deliveryTimestamp / 1000) : '',
+  };
+  const pairs = [...message.properties, ...Object.entries(fields)].map((pair) => pair.join('='));
+  say('message', held.push(entry) - 1, message.liteTopic, message.deliveryAttempt, message.body.toString('base64'), ...pairs);
+}
+
 async function consume(message) {
-  const how = await new Promise((resolve) => {
-    const number = verdicts.push(resolve) - 1;
-    const properties = [...message.properties].map((pair) => pair.join('='));
-    say('message', number, message.liteTopic, message.deliveryAttempt, message.body.toString('base64'), ...properties);
-  });
+  const how = await new Promise((resolve) => announce(message, resolve));
   if (how === 'throw') {
     throw new Error('told to throw');
   }
@@ -39,6 +52,37 @@ const offsetOptions = {
   time: (n) => OffsetOption.ofTimestamp(n),
 };
 
+function consumerOptions(consumerGroup, type, expression, ...topics) {
+  const filter = new FilterExpression(expression, type === 'TAG' ? FilterType.TAG : FilterType.SQL);
+  return { endpoints, namespace: '', consumerGroup, subscriptions: new Map(topics.map((name) => [name, filter])) };
+}
+
+async function produce(...topics) {
+  const checker = { check: async (message) => TransactionResolution[message.properties.get('outcome')] };
+  producer = new Producer({ endpoints, namespace: '', topics, checker });
+  await producer.startup();
+}
+
+async function publish(address, body, pairs) {
+  const entries = pairs.map((pair) => pair.split('='));
+  const { '@tag': tag, '@group': messageGroup, '@priority': priority, '@at': at, '@transaction': ending } =
+    Object.fromEntries(entries);
+  const message = {
+    ...address,
+    body: Buffer.from(body),
+    properties: new Map(entries.filter(([key]) => !key.startsWith('@'))),
+    tag,
+    messageGroup,
+    priority: priority && Number(priority),
+    deliveryTimestamp: at && new Date(1000 * at),
+  };
+  const transaction = ending && producer.beginTransaction();
+  sent = await producer.send(message, transaction);
+  if (ending && ending !== 'open') {
+    await transaction[ending]();
+  }
+}
+
 const commands = {
   async push(group) {
     consumer = await new LitePushConsumerBuilder()
@@ -50,20 +94,37 @@ const commands = {
   },
   subscribe: (mailbox, option, n) => consumer.subscribeLite(mailbox, option && offsetOptions[option](Number(n))),
   unsubscribe: (mailbox) => consumer.unsubscribeLite(mailbox),
-  async send(mailbox, body, ...properties) {
+  async send(mailbox, body, ...pairs) {
     if (!producer) {
-      producer = new Producer({ endpoints, namespace: '', topic });
-      await producer.startup();
+      await produce(topic);
     }
-    await producer.send({
-      topic,
-      liteTopic: mailbox || undefined,
-      body: Buffer.from(body),
-      properties: new Map(properties.map((pair) => pair.split('='))),
-    });
+    await publish({ topic, liteTopic: mailbox || undefined }, body, pairs);
   },
-  finish: (number, how) => verdicts[number](how),
-  close: () => consumer.close(),
+  async listen(...words) {
+    consumer = new PushConsumer({ ...consumerOptions(...words), messageListener: { consume } });
+    await consumer.startup();
+  },
+  async poll(...words) {
+    consumer = new SimpleConsumer({ ...consumerOptions(...words), awaitDuration: 20000 });
+    await consumer.startup();
+  },
+  produce,
+  publish: (name, body, ...pairs) => publish({ topic: name }, body, pairs),
+  async recall(name) {
+    const { messageId } = await producer.recallMessage(name, sent.recallHandle);
+    if (messageId !== sent.messageId) {
+      throw new Error('another message was recalled');
+    }
+  },
+  async receive(most = 32) {
+    for (const message of await consumer.receive(Number(most), 60000)) {
+      announce(message, message);
+    }
+  },
+  ack: (number) => consumer.ack(held[number]),
+  invisible: (number, seconds) => consumer.changeInvisibleDuration(held[number], 1000 * seconds),
+  finish: (number, how) => held[number](how),
+  close: () => (consumer.close ? consumer.close() : consumer.shutdown()),
 };
 
 async function main() {

@@ -11,12 +11,18 @@ from rocketmq import (
     ClientConfiguration,
     ConsumeResult,
     Credentials,
+    FilterExpression,
     LitePushConsumer,
     LiteSimpleConsumer,
     Message,
     MessageListener,
     Producer,
+    PushConsumer,
+    SimpleConsumer,
+    TransactionChecker,
+    TransactionResolution,
 )
+from rocketmq.grpc_protocol import FilterType
 
 output = threading.Lock()
 
@@ -26,12 +32,22 @@ def say(*fields: object) -> None:
         print(*fields, sep="\t", flush=True)
 
 
+def filters(kind: str, expression: str, *topics: str) -> dict[str, FilterExpression]:
+    return dict.fromkeys(topics, FilterExpression(expression, FilterType.TAG if kind == "TAG" else FilterType.SQL))
+
+
+class Checker(TransactionChecker):
+    def check(self, message: Message) -> int:
+        return TransactionResolution.Value(message.properties["outcome"])
+
+
 class Driver(MessageListener):
     def __init__(self, endpoint: str, topic: str) -> None:
         self.configuration = ClientConfiguration(endpoint, Credentials())
         self.topic = topic
         self.producer = None
         self.consumer = None
+        self.sent = None
         self.numbers = itertools.count()
         self.held = {}
 
@@ -39,8 +55,15 @@ class Driver(MessageListener):
         number = str(next(self.numbers))
         self.held[number] = held
         body = base64.b64encode(message.body).decode()
-        properties = (f"{key}={value}" for key, value in message.properties.items())
-        say("message", number, message.lite_topic, message.delivery_attempt, body, *properties)
+        fields = {
+            "@topic": message.topic,
+            "@tag": message.tag,
+            "@group": message.message_group,
+            "@priority": message.priority,
+            "@at": message.delivery_timestamp // 1000 if message.delivery_timestamp else None,
+        }
+        pairs = (f"{key}={value}" for key, value in (message.properties | fields).items() if value is not None)
+        say("message", number, message.lite_topic or "", message.delivery_attempt, body, *pairs)
 
     def consume(self, message: Message) -> ConsumeResult:
         verdict = queue.Queue()
@@ -64,24 +87,58 @@ class Driver(MessageListener):
     def do_unsubscribe(self, mailbox: str) -> None:
         self.consumer.unsubscribe_lite(mailbox)
 
-    def do_send(self, mailbox: str, body: str, *properties: str) -> None:
+    def do_send(self, mailbox: str, body: str, *pairs: str) -> None:
         if self.producer is None:
-            self.producer = Producer(self.configuration, [self.topic])
-            self.producer.startup()
+            self.do_produce(self.topic)
+        self.do_publish(self.topic, body, *pairs, mailbox=mailbox)
+
+    def do_listen(self, group: str, *words: str) -> None:
+        self.consumer = PushConsumer(self.configuration, group, self, filters(*words))
+        self.consumer.startup()
+
+    def do_poll(self, group: str, *words: str) -> None:
+        self.consumer = SimpleConsumer(self.configuration, group, filters(*words))
+        self.consumer.startup()
+
+    def do_produce(self, *topics: str) -> None:
+        self.producer = Producer(self.configuration, topics, Checker())
+        self.producer.startup()
+
+    def do_publish(self, topic: str, body: str, *pairs: str, mailbox: str = "") -> None:
         message = Message()
-        message.topic = self.topic
+        message.topic = topic
         message.body = body.encode()
         if mailbox:
             message.lite_topic = mailbox
-        for pair in properties:
-            message.add_property(*pair.split("=", 1))
-        self.producer.send(message)
+        ending = None
+        for pair in pairs:
+            match pair.split("=", 1):
+                case "@tag", tag:
+                    message.tag = tag
+                case "@group", group:
+                    message.message_group = group
+                case "@priority", priority:
+                    message.priority = int(priority)
+                case "@at", seconds:
+                    message.delivery_timestamp = int(seconds)
+                case "@transaction", how:
+                    ending = how
+                case key, value:
+                    message.add_property(key, value)
+        transaction = self.producer.begin_transaction() if ending else None
+        self.sent = self.producer.send(message, transaction)
+        if ending in ("commit", "rollback"):
+            getattr(transaction, ending)()
+
+    def do_recall(self, topic: str) -> None:
+        if self.producer.recall_message(topic, self.sent.recall_handle) != self.sent.message_id:
+            raise RuntimeError("another message was recalled")
 
     def do_finish(self, number: str, how: str) -> None:
         self.held[number].put(how)
 
-    def do_receive(self) -> None:
-        for message in self.consumer.receive(32, 60):
+    def do_receive(self, most: str = "32") -> None:
+        for message in self.consumer.receive(int(most), 60):
             self.announce(message, message)
 
     def do_ack(self, number: str) -> None:
