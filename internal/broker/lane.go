@@ -90,7 +90,7 @@ func (p *RulePatch) apply(r *Rule) error {
 			r.Name, lane.ToDefault, lane.Hold, lane.DeadLetter, quote(string(r.Fallback)))
 	case r.Name == DefaultLane && r.Fallback == lane.DeadLetter:
 		return fault.New(invalid, "lane %q waits for its consumers, so its fallback cannot be %s", r.Name, r.Fallback)
-	case p.Match.Given && p.Percent.Given && match == nil && p.Percent.Value == nil:
+	case (p.Match.Given || p.Percent.Given) && match == nil && p.Percent.Value == nil && r.Percent == defaultRule.Percent:
 		return fault.New(invalid, "the rule of lane %q needs a match, a percent or both", r.Name)
 	default:
 		r.Match, r.Percent = match.String(), hundredths/100

@@ -219,6 +219,7 @@ func TestBadRulesAndFiltersAreRefused(t *testing.T) {
 			r.ok(put(lane, percent(1)))
 			r.agents.join(lane, lane, anything)
 		}
+		r.refused(put(numbered("lane", broker.MaxRules)[0], broker.RulePatch{Percent: patch.Reset[float64]()}), fault.InvalidSetting)
 		r.refused(put("more", percent(1)), fault.TooManyLanes)
 		who.Lane = "more"
 		r.refused(errOf(r.Receive(r.ctx, broker.Receive{Member: who})), fault.TooManyLanes)

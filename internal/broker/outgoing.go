@@ -44,16 +44,6 @@ type Outgoing struct {
 	mailbox.Content
 }
 
-// CheckOutgoing refuses a message that no topic would take.
-func CheckOutgoing(m Outgoing) error {
-	supersede, err := m.vet("")
-	kind := m.kind()
-	if kind == Lite && m.Type == "" {
-		kind = FIFO // which takes more names
-	}
-	return cmp.Or(err, m.checkType(kind, supersede))
-}
-
 // CheckOutgoingFor refuses a message that a topic of type t would not take. A topic
 // that is missing has the type "", and gets the one that is returned.
 func CheckOutgoingFor(t TopicType, m Outgoing) (TopicType, error) {

@@ -150,6 +150,24 @@ func TestRetentionSparesAnUnsettledMessageOfAQueueUntilKeepUnsettled(t *testing.
 	})
 }
 
+func TestAQueueThatWaitsForATicketIsStill(t *testing.T) {
+	eachInterruption(t, func(r *rig, interrupt func()) {
+		r.enqueue("A", "B")
+		queue := r.mailboxNames("", 0)[0]
+		r.agents.configure(broker.GroupPatch{})
+		r.sleep(4 * day)
+		interrupt()
+		r.sleep(time.Minute)
+		before := r.store.traffic()
+		r.sleep(day)
+		r.equal("storage traffic in a day", r.store.traffic()-before, int64(0))
+		r.agents.worker("x", "*").wantAll("A", "B")
+		interrupt()
+		r.sleep(2 * time.Second)
+		r.wantStored(queue)
+	})
+}
+
 func TestAQuotaCountsWhatAGroupHasBeenDealt(t *testing.T) {
 	run(t, func(r *rig) {
 		r.create(broker.Normal)

@@ -68,10 +68,8 @@ func (s *Step) trimsAt(p *Policy) Time {
 	switch {
 	case old > s.Now:
 		return old
-	case m.First >= m.firstInFlight():
+	case m.First >= s.belowTickets(m.firstInFlight()):
 		return Never
-	case m.First >= s.belowTickets(m.End): // nothing tells a queue that a ticket is gone
-		return s.Now.Add(slack)
 	case s.isUnsettled(m.First):
 		return max(old, m.FirstAt.Add(p.KeepUnsettled+slack))
 	default:

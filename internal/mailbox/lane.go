@@ -24,19 +24,25 @@ func codeLane(c *codec.Coder, name *string) {
 type Sorting struct {
 	Lane   string
 	Offset uint64
+	// Held says that the mailbox had a holder, whom a control message follows.
+	Held bool
 }
 
 func (s *Sorting) code(c *codec.Coder) {
 	if codeLane(c, &s.Lane); s.Lane != "" {
 		codec.Uint(c, &s.Offset)
+		codec.Flags(c, &s.Held)
 	}
 }
+
+// In returns the note that w is for a lane.
+func (w Work) In(lane string) Sorting { return Sorting{lane, w.Offset, w.Holder != ""} }
 
 // WaitsIn returns the lane that c is waiting for, or "" if that is not known or c
 // has moved on since.
 func (m *Mailbox) WaitsIn(c *Cursor) string {
 	if c.Sorted.Lane != "" {
-		if work, ok := m.Work(c, 1); ok && work.Offset == c.Sorted.Offset {
+		if work, ok := m.Work(c, 1); ok && work.In(c.Sorted.Lane) == c.Sorted {
 			return c.Sorted.Lane
 		}
 	}

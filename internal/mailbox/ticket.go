@@ -66,6 +66,13 @@ func (s *Step) ticketEndsAt() Time {
 	return s.Box.FirstAt.Add(max(p.Retention, p.KeepUnsettled))
 }
 
+// AwaitsTickets reports whether retention would trim a queue but for a ticket. It
+// then needs a visit when the tickets for its first message are gone.
+func (s *Step) AwaitsTickets() bool {
+	m, p := s.Box, s.policy()
+	return m.First < m.End && m.First >= s.belowTickets(m.End) && s.trimsAt(&p) == Never && p.Retention != 0
+}
+
 // belowTickets lowers an offset to that of the first message that a ticket may need.
 func (s *Step) belowTickets(offset uint64) uint64 {
 	if s.Topic.Layout == Queue {

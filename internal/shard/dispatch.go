@@ -23,8 +23,8 @@ type dispatcher struct {
 	due     []*line
 	starved map[*line]struct{}
 	// paused holds those that wait for a checkpoint.
-	paused []*line
-	running       bool
+	paused  []*line
+	running bool
 	// ready counts the ready cursors of all groups.
 	ready int
 

@@ -207,7 +207,7 @@ func (e *loop) sort(l *line, it item, b *box, c *mailbox.Cursor, work mailbox.Wo
 	if message != nil {
 		name, ok := e.triage(b, l.group, c, message, work)
 		if e.dequeue(l, it, b, c); ok {
-			c.Sorted = mailbox.Sorting{Lane: name, Offset: work.Offset}
+			c.Sorted = work.In(name)
 		}
 	}
 	return goOn, true
@@ -224,7 +224,7 @@ func (e *loop) divert(l *line, it item, b *box, c *mailbox.Cursor, message *mail
 			return false
 		}
 		if e.dequeue(l, it, b, c); ok {
-			c.Sorted = mailbox.Sorting{Lane: name, Offset: work.Offset}
+			c.Sorted = work.In(name)
 		}
 		return true
 	case g.plan == nil || work.Class == mailbox.ControlWork:

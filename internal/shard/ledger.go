@@ -22,6 +22,8 @@ type ledger struct {
 	issued, voided, rewoundTo uint64
 	// buckets count the open tickets by offset, which keeps their messages stored.
 	buckets []bucket
+	// awaited says that retention is waiting for the first bucket to empty.
+	awaited bool
 	// oddEnds lists the closed tickets whose first lease was not the one acked, so that a
 	// repeated ack can be told from a stale one. Up to forgotten that is not known.
 	oddEnds   []oddEnd
@@ -46,6 +48,7 @@ func (l *ledger) code(c *codec.Coder) {
 		codec.Uint(c, &o.acked)
 	})
 	codec.Uint(c, &l.forgotten)
+	codec.Flags(c, &l.awaited)
 }
 
 func (l *ledger) lowest() uint64 {

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"time"
+
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
 
@@ -11,6 +13,7 @@ const (
 	// dealt more only on demand. So a small backlog is sorted and ready at once, and
 	// a large one costs nothing until a lane that has run out looks through it.
 	dealAhead = 64
+	trimPause = 500 * time.Millisecond
 )
 
 // A group of an unordered topic keeps its tickets in a tray: a topic that only this
@@ -94,12 +97,30 @@ func (e *loop) absorbUnordered(b *box, event *mailbox.Event) {
 		_, number := SplitTicket(b.Name)
 		g.ledgerOf(b.Name).open(number, event.Offset)
 	case mailbox.Closed:
-		_, number := SplitTicket(b.Name)
-		g.ledgerOf(b.Name).close(number, event.Offset, uint64(event.N))
+		queue, number := SplitTicket(b.Name)
+		l := g.ledgerOf(queue)
+		lowest := l.lowest()
+		if l.close(number, event.Offset, uint64(event.N)); l.awaited && l.lowest() != lowest {
+			l.awaited = false // the pause lets a drained backlog be trimmed in batches
+			e.file(e.chores.agenda, item{e.now.Add(trimPause), g.Topic, queue})
+		}
 	case mailbox.Rewound:
 		g.ledgerOf(b.Name).rewind(event.Offset)
 		g.home.version++
 		e.startSweep(g.home)
+	}
+}
+
+// awaitTickets has the groups that keep a queue from being trimmed say when they stop.
+func (e *loop) awaitTickets(b *box) {
+	if e.step.Topic.Ticketed = b.topic.ticketed(b.Name); !e.step.AwaitsTickets() {
+		return
+	}
+	for _, g := range b.topic.groups {
+		if l := g.ledgerOf(b.Name); l.lowest() <= b.First && !l.awaited {
+			l.awaited = true
+			e.unsaved(0)
+		}
 	}
 }
 

@@ -92,6 +92,9 @@ func (e *loop) endStep(b *box) {
 	}
 	e.tally(b, +1)
 	e.leases.track(b)
+	if b.topic.Layout == mailbox.Queue {
+		e.awaitTickets(b)
+	}
 	e.fileChores(b)
 	e.fileWork(b)
 	e.account(b)
