@@ -52,6 +52,7 @@ func returnMemory(ctx context.Context) {
 			quietFor = 0
 		} else if quietFor++; quietFor&(quietFor-1) == 0 { // a power of two
 			debug.FreeOSMemory()
+			trimC()
 		}
 	}
 }

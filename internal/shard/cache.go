@@ -146,5 +146,7 @@ func (e *loop) trimCache() {
 func (e *loop) evict(b *box) {
 	e.cache.unlist(b)
 	e.cache.size -= b.size
-	delete(b.topic.boxes, b.Name)
+	if delete(b.topic.boxes, b.Name); len(b.topic.boxes) == 0 {
+		b.topic.boxes = map[string]*box{} // an emptied map keeps its size
+	}
 }
