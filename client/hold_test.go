@@ -103,9 +103,10 @@ func TestUnorderedResendsAreStoredOnce(t *testing.T) {
 			relay.deaf.Store(true)
 			for i := range n {
 				m := shape
-				if i%3 == 1 {
+				switch i % 3 {
+				case 1:
 					m.ID = strconv.Itoa(i)
-				} else if i%3 == 2 {
+				case 2:
 					m.RequestID = strconv.Itoa(i)
 				}
 				r.must(c.SendAsync(r.ctx, topic, m, func(sent client.Sent, err error) {

@@ -1,8 +1,10 @@
 package client_test
 
 import (
+	"context"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -91,6 +93,33 @@ func TestUnorderedMessagesAreIndependent(t *testing.T) {
 	}
 	r.awaitFigure("acked", n)
 	r.awaitFigure("delivered", n+n/2)
+	r.eventually("the strands forgotten", func() bool { return consumer.Mailboxes() == 0 })
+}
+
+func TestUnorderedBacklogAcrossNacksAndCuts(t *testing.T) {
+	r := newRigOf(t, client.TypeNormal)
+	const n = 10_000
+	for i := range n {
+		r.must(r.direct.SendAsync(r.ctx, topic, text("", strconv.Itoa(i)), nil))
+	}
+	r.must(r.direct.Flush(r.ctx))
+	relay := r.relay()
+	var handled [n]atomic.Int32
+	consumer := r.consume(r.connect(relay.address), client.Subscription{MaxInFlight: 1000}, func(_ context.Context, d *client.Delivery) error {
+		i, err := strconv.Atoi(string(d.Body))
+		if i%10 == 0 && d.Attempt == 1 {
+			d.Nack(0)
+		} else if handled[i].Add(1); i%2000 == 1 {
+			relay.cut()
+		}
+		return err
+	})
+	r.awaitFigure("acked", n)
+	for i := range handled {
+		if got := handled[i].Load(); got != 1 {
+			t.Fatalf("message %d was handled %d times", i, got)
+		}
+	}
 	r.eventually("the strands forgotten", func() bool { return consumer.Mailboxes() == 0 })
 }
 

@@ -50,6 +50,9 @@ func (c *consuming) answerMeanwhile(ctx context.Context) error {
 
 // settleMeanwhile answers for receipts that have outlived their topic.
 func (c *consuming) settleMeanwhile(req *cubbypb.Settle) error {
+	if err := checkSettle(req); err != nil {
+		return err
+	}
 	settled := &cubbypb.Settled{Count: uint32(len(req.GetReceipts().GetSizes()))}
 	for i := range settled.Count {
 		settled.Stale = append(settled.Stale, i)

@@ -79,6 +79,9 @@ func TestMalformedSendsAreRefused(t *testing.T) {
 	if _, err := c.Supersede(ctx, &cubbypb.SupersedeRequest{Topic: "chat"}); status.Code(err) != codes.InvalidArgument {
 		t.Errorf("a supersede with no message: got %v", err)
 	}
+	if _, err := c.EndHold(ctx, &cubbypb.EndHoldRequest{Topic: "chat"}); status.Code(err) != codes.InvalidArgument {
+		t.Errorf("no ending: got %v", err)
+	}
 	resp, err := sendOne(ctx, t, c, oneMessage())
 	if must(t, err); !slices.Equal(resp.Offsets, []uint64{0}) || len(resp.Exceptions) > 0 {
 		t.Errorf("the first good message got %v", resp)
@@ -113,6 +116,26 @@ func TestReceiptsOfAnotherStoreAreStale(t *testing.T) {
 	receipts.Sizes[0]++
 	if _, err := exchange(ack); status.Code(err) != codes.InvalidArgument {
 		t.Errorf("sizes that do not add up: got %v", err)
+	}
+}
+
+func TestReceiptsOfAMissingTopicAreStale(t *testing.T) {
+	ctx, c := start(t)
+	stream, err := c.Consume(ctx)
+	must(t, err)
+	must(t, stream.Send(&cubbypb.ConsumeRequest{Request: &cubbypb.ConsumeRequest_Open{Open: &cubbypb.Open{
+		Member: &cubbypb.Member{Topic: "chat", Group: "agents", Consumer: "one"}, Mailboxes: []string{"*"}, Credit: 1,
+	}}}))
+	resp, err := stream.Recv()
+	if must(t, err); !resp.GetOpened().GetWaiting() {
+		t.Fatalf("got %v", resp)
+	}
+	receipts := &cubbypb.Column{}
+	cubbypb.Add(receipts, "foreign")
+	must(t, stream.Send(&cubbypb.ConsumeRequest{Request: &cubbypb.ConsumeRequest_Settle{Settle: &cubbypb.Settle{Receipts: receipts}}}))
+	resp, err = stream.Recv()
+	if must(t, err); resp.GetSettled().GetCount() != 1 || !slices.Equal(resp.GetSettled().GetStale(), []uint32{0}) {
+		t.Errorf("got %v", resp)
 	}
 }
 

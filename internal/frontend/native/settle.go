@@ -71,12 +71,20 @@ var actions = map[cubbypb.Settle_Action]broker.Action{
 	cubbypb.Settle_REJECT:  broker.Reject,
 }
 
-func (c *consuming) settle(req *cubbypb.Settle) (answer func(context.Context) error, err error) {
-	action, known := actions[req.GetAction()]
+func checkSettle(req *cubbypb.Settle) error {
+	_, known := actions[req.GetAction()]
 	n := len(req.GetReceipts().GetSizes())
 	if !known || n > broker.MaxBatch || !req.GetReceipts().Has(n) {
-		return nil, malformed("it has an unknown action, too many receipts, or sizes that do not add up")
+		return malformed("it has an unknown action, too many receipts, or sizes that do not add up")
 	}
+	return nil
+}
+
+func (c *consuming) settle(req *cubbypb.Settle) (answer func(context.Context) error, err error) {
+	if err := checkSettle(req); err != nil {
+		return nil, err
+	}
+	action, n := actions[req.GetAction()], len(req.GetReceipts().GetSizes())
 	verdict := broker.Settle{
 		Topic: c.member.Topic, Group: c.member.Group, Action: action, Reason: req.Reason,
 		Receipts: make([]string, n), Unhurried: true,
