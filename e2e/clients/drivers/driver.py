@@ -33,7 +33,8 @@ def say(*fields: object) -> None:
 
 
 def filters(kind: str, expression: str, *topics: str) -> dict[str, FilterExpression]:
-    return dict.fromkeys(topics, FilterExpression(expression, FilterType.TAG if kind == "TAG" else FilterType.SQL))
+    filter_type = FilterType.TAG if kind == "TAG" else FilterType.SQL
+    return dict.fromkeys(topics, FilterExpression(expression, filter_type))
 
 
 class Checker(TransactionChecker):
@@ -62,7 +63,8 @@ class Driver(MessageListener):
             "@priority": message.priority,
             "@at": message.delivery_timestamp // 1000 if message.delivery_timestamp else None,
         }
-        pairs = (f"{key}={value}" for key, value in (message.properties | fields).items() if value is not None)
+        labels = message.properties | fields
+        pairs = (f"{key}={value}" for key, value in labels.items() if value is not None)
         say("message", number, message.lite_topic or "", message.delivery_attempt, body, *pairs)
 
     def consume(self, message: Message) -> ConsumeResult:

@@ -69,15 +69,15 @@ func TestLiteConsumerInALaneIsToldOfEviction(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		f.putGroup(broker.GroupPatch{Exclusive: patch.Set(true)})
 		x := f.push("x").inLane("canary")
-		x.sync(pb.LiteSubscriptionAction_PARTIAL_ADD, "chat-1")
+		x.sync(pb.LiteSubscriptionAction_PARTIAL_ADD, "chat-2")
 		if got := f.canary(); got.Consumers != 1 {
 			t.Fatalf("the lane is %+v", got)
 		}
 		settings, loser := consumerSettings(pb.ClientType_LITE_PUSH_CONSUMER), x.telemetry()
 		settings.GetSubscription().Group = x.group
 		loser.exchange(settings)
-		f.push("y", "chat-1")
-		loser.wantNotice("chat-1")
+		f.push("y", "chat-2")
+		loser.wantNotice("chat-2")
 	})
 }
 
