@@ -103,15 +103,17 @@ func (s *laneSim) supersedeOne() {
 		p.superseded, flying = true, append(flying, p)
 	}
 	s.equal("in flight", sorted(sent.Supersede.InFlight), sorted(collect(flying, (*parcel).String)))
-	// Filters act in order, so the number skipped tells how far they had got.
-	for len(waiting) > int(sent.Supersede.Skipped) && waiting[0].doubtful {
-		s.endFiltered(waiting[0])
-		waiting = waiting[1:]
-	}
-	s.equal("skipped", sent.Supersede.Skipped, len(waiting))
+	// The number skipped tells how many of those in doubt a filter had taken.
+	skipped := len(waiting)
 	for _, p := range waiting {
-		s.end(p, "superseded", &s.totals.Superseded)
+		if p.doubtful && skipped > int(sent.Supersede.Skipped) {
+			s.endFiltered(p)
+			skipped--
+		} else {
+			s.end(p, "superseded", &s.totals.Superseded)
+		}
 	}
+	s.equal("skipped", sent.Supersede.Skipped, skipped)
 	s.observe()
 }
 
