@@ -154,7 +154,7 @@ func (b *Broker) enterAs(ctx context.Context, g *group, name string, d *declarat
 func (r *groupRecord) setFilter(lane string, f Filter, pool *credit.Pool) {
 	filters := map[string]Filter{}
 	for name, stored := range r.filters {
-		if name == DefaultLane || ruleIndex(r.Lanes, name) >= 0 || pool.HasMembers(name) {
+		if name == DefaultLane || ruleIndex(r.Lanes, name) >= 0 || pool.IsInUse(name, now()) {
 			filters[name] = stored
 		}
 	}

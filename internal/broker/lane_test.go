@@ -309,6 +309,26 @@ func TestALaneOfCallersWithNoNameStaysBetweenCalls(t *testing.T) {
 	})
 }
 
+func TestCallersWithNoNameCannotTakeTurnsWithTheirFilters(t *testing.T) {
+	for _, names := range []string{"*", "m"} {
+		t.Run(names, func(t *testing.T) {
+			run(t, func(r *rig) {
+				r.create(broker.Lite)
+				call := func(wants broker.Wants) error {
+					return errOf(r.Receive(r.ctx, broker.Receive{Member: broker.Member{Topic: topic, Group: "agents"}, Wants: wants, Mailboxes: []string{names}}))
+				}
+				r.ok(call(anything))
+				r.ok(call(sql("kind = 'a'")))
+				r.sleep(30 * time.Second)
+				r.mentions(r.refused(call(sql("kind = 'b'")), fault.FilterConflict), "wait 6s")
+				r.refused(call(anything), fault.FilterConflict)
+				r.sleep(6 * time.Second)
+				r.ok(call(sql("kind = 'b'")))
+			})
+		})
+	}
+}
+
 func TestAStuckLaneCostsTheOthersNothing(t *testing.T) {
 	run(t, func(r *rig) {
 		r.create(broker.Normal)

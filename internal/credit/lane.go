@@ -2,7 +2,9 @@ package credit
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -24,9 +26,15 @@ type lane struct {
 	// A caller with no name is gone when its call ends, but is likely to be back.
 	// The lane counts as present until lingersUntil, unless that is zero.
 	lingersUntil mailbox.Time
+	// guardedUntil does the same for the filter that such a caller had.
+	guardedUntil mailbox.Time
 }
 
 func (l *lane) isPresent() bool { return l.dealt > 0 || l.lingersUntil != 0 }
+
+func (l *lane) isInUse(now mailbox.Time) bool {
+	return l.members > 0 || l.isPresent() || now < l.guardedUntil
+}
 
 func (p *Pool) findLane(name string) *lane {
 	for _, l := range p.lanes {
@@ -56,12 +64,12 @@ type Declaration struct {
 }
 
 // admit refuses a declaration that the lane's other consumers contradict. c may be nil.
-func (p *Pool) admit(c *Consumer, as *Declaration) error {
+func (p *Pool) admit(c *Consumer, as *Declaration, now mailbox.Time) error {
 	l := p.findLane(as.Lane)
-	if l == nil || l.members == 0 && !l.isPresent() {
+	if l == nil || !l.isInUse(now) {
 		inUse := 0
 		for _, other := range p.lanes {
-			if other.name != mailbox.DefaultLane && (other.members > 0 || other.isPresent()) {
+			if other.name != mailbox.DefaultLane && other.isInUse(now) {
 				inUse++
 			}
 		}
@@ -77,11 +85,15 @@ func (p *Pool) admit(c *Consumer, as *Declaration) error {
 	if l.filter != nil {
 		theirs = *l.filter
 	}
-	if !as.Filters || others == 0 || as.Filter == theirs {
+	advice := "stop them first"
+	switch until := max(l.guardedUntil, l.lingersUntil); {
+	case !as.Filters || as.Filter == theirs, others == 0 && (theirs == "" || until <= now):
 		return nil
+	case others == 0:
+		advice = fmt.Sprintf("wait %v, in case a caller that gave no name comes back", time.Duration(until-now).Truncate(time.Second)+time.Second)
 	}
-	return fault.New(fault.FilterConflict, "the consumers of lane %q use %s, and this one has %s; use another lane, or stop them first",
-		l.name, cmp.Or(theirs, "no filter"), cmp.Or(as.Filter, "none"))
+	return fault.New(fault.FilterConflict, "the consumers of lane %q use %s, and this one has %s; use another lane, or %s",
+		l.name, cmp.Or(theirs, "no filter"), cmp.Or(as.Filter, "none"), advice)
 }
 
 func (p *Pool) declare(c *Consumer, as *Declaration) {
@@ -125,12 +137,12 @@ func (c *Consumer) Withdraw() {
 	p.advance()
 }
 
-// HasMembers reports whether any consumer is in a lane.
-func (p *Pool) HasMembers(name string) bool {
+// IsInUse reports whether a lane has a consumer, or is waiting for a caller to come back.
+func (p *Pool) IsInUse(name string, now mailbox.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := p.findLane(name)
-	return l != nil && (l.members > 0 || l.isPresent())
+	return l != nil && l.isInUse(now)
 }
 
 // Lane returns the lane that the consumer declared last.
@@ -166,6 +178,9 @@ func (p *Pool) countAs(c *Consumer, now headcount) {
 			p.presence.Add(1) // it now has an end
 		}
 		l.lingersUntil = max(l.lingersUntil, c.lastSeen.Add(Patience))
+	}
+	if l := before.lane; l != nil && IsUnnamed(c.Name) && c.filters && l.filter != nil && *l.filter != "" {
+		l.guardedUntil = max(l.guardedUntil, c.lastSeen.Add(Patience))
 	}
 	c.counted = now
 	p.weigh(now, +1)
@@ -212,7 +227,7 @@ func (p *Pool) Present(now mailbox.Time) (present map[string]bool, until mailbox
 			}
 			return false
 		}
-		return l.members+len(l.open)+len(l.offers[mailbox.ControlWork])+len(l.offers[mailbox.OrdinaryWork]) == 0
+		return !l.isInUse(now) && len(l.open)+len(l.offers[mailbox.ControlWork])+len(l.offers[mailbox.OrdinaryWork]) == 0
 	})
 	return present, until
 }

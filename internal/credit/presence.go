@@ -29,7 +29,7 @@ func (p *Pool) Enter(name string, as Declaration, now mailbox.Time) (*Consumer, 
 	if len(p.consumers) >= maxConsumers && p.consumers[name] == nil {
 		return nil, fault.New(fault.Overloaded, "the group already has %d consumers", maxConsumers)
 	}
-	if err := p.admit(p.consumers[name], &as); err != nil {
+	if err := p.admit(p.consumers[name], &as, now); err != nil {
 		return nil, err
 	}
 	c := p.use(name, now)
