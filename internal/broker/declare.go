@@ -80,14 +80,14 @@ func declare(who *Member, wants *Wants) (d declaration, err error) {
 		return d, err
 	}
 	if wants.Rule != nil {
+		if who.Lane == "" {
+			return d, fault.New(fault.InvalidLane, "a consumer that brings a rule must name its lane")
+		}
 		rule, err := wants.Rule.rule(d.lane)
 		if err != nil {
 			return d, err
 		}
 		d.rule = &rule
-	}
-	if isWindow(who.Topic) && d.filter.SQL != "" {
-		return d, fault.New(fault.InvalidFilter, "a topic of dead letters can be filtered only by tag")
 	}
 	return d, nil
 }

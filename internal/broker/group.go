@@ -143,6 +143,9 @@ func (b *Broker) putGroup(ctx context.Context, topic, name string, settings *Gro
 		return nil, false, err
 	}
 	if t, _ := b.catalog.topic(topic); t == nil && b.mayOpenWindow(topic) {
+		if err := settings.apply(new(Normal.defaultGroup()), Normal); err != nil {
+			return nil, false, err
+		}
 		if err := b.openWindow(ctx, topic); err != nil {
 			return nil, false, err
 		}
@@ -211,14 +214,23 @@ func (b *Broker) findGroup(topic, name string) (*group, error) {
 	return nil, cmp.Or(CheckGroupName(name), noSuchGroup(name))
 }
 
-// useGroup is findGroup for a use that creates the group. With wildcard, every
-// mailbox of the topic has the group from then on.
+// useGroup is findGroup for a use that creates the group. With wildcard, a new one
+// has every mailbox of the topic.
 func (b *Broker) useGroup(ctx context.Context, topic, name string, wildcard bool) (*group, error) {
 	g, err := b.findGroup(topic, name)
-	if b.mayCreate(err) || err == nil && wildcard && !g.record.Load().hasEveryMailbox() {
+	if b.mayCreate(err) {
 		g, _, err = b.putGroup(ctx, topic, name, &GroupPatch{}, wildcard)
 	}
 	return g, err
+}
+
+// dealTo gives every mailbox of the topic the group from now on. That is for good, so
+// it waits until the consumer that asks has been let in.
+func (b *Broker) dealTo(ctx context.Context, g *group) (err error) {
+	if r := g.record.Load(); !r.hasEveryMailbox() {
+		_, _, err = b.putGroup(ctx, g.topic.record.Load().name, r.name, &GroupPatch{}, true)
+	}
+	return err
 }
 
 // Group returns a group's settings.

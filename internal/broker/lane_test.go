@@ -329,6 +329,33 @@ func TestCallersWithNoNameCannotTakeTurnsWithTheirFilters(t *testing.T) {
 	}
 }
 
+func TestARefusedWildcardConsumerLeavesItsGroupAsItWas(t *testing.T) {
+	run(t, func(r *rig) {
+		w := r.agents.worker("w", "mine")
+		w.wantNothing()
+		r.send("other", "A")
+		who := broker.Member{Topic: topic, Group: "agents", Consumer: "x"}
+		r.refused(errOf(r.Receive(r.ctx, broker.Receive{Member: who, Wants: sql("a = 1"), Mailboxes: []string{"*"}})), fault.FilterConflict)
+		r.refused(errOf(r.Receive(r.ctx, broker.Receive{Member: who, Wants: broker.Wants{Rule: new(percent(5))}})), fault.InvalidLane)
+		r.equal("the backlog", r.agents.stats().Backlog, int64(0))
+	})
+}
+
+func TestALaneThatHoldsItsShareOfLeasesStarvesNoSubscriberByName(t *testing.T) {
+	run(t, func(r *rig) {
+		r.create(broker.Lite)
+		r.agents.setRule("canary", percent(100))
+		canary, named := r.agents.join("c", "canary", anything), r.agents.worker("n", "mine")
+		r.sendToEach(numbered("m", 3000), "stuck")
+		for more := true; more; {
+			more = len(canary.receive(broker.Receive{Max: broker.MaxBatch})) > 0
+		}
+		r.between("what the canary holds", r.agents.lane("canary").InFlight, 2000, 2100)
+		r.send("mine", "A")
+		named.consume("A")
+	}, memory(1<<20))
+}
+
 func TestAStuckLaneCostsTheOthersNothing(t *testing.T) {
 	run(t, func(r *rig) {
 		r.create(broker.Normal)

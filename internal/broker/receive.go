@@ -215,7 +215,7 @@ func (r *receiving) subscribe(ctx context.Context) error {
 	switch {
 	case r.Consumer == "" && slices.Equal(r.Mailboxes, []string{Wildcard}):
 		r.consumer.SetWildcard(true) // it ends with the call, so it need not be stored
-		return nil
+		return r.broker.dealTo(ctx, r.group)
 	case r.Mailboxes != nil:
 		return r.broker.subscribe(ctx, r.group, r.consumer, Replace, r.Mailboxes, r.Start)
 	default:

@@ -53,7 +53,7 @@ func (req *Consume) Check() error {
 }
 
 func (req *Consume) check() (declaration, error) {
-	declared, err := declare(&Member{Topic: req.Topic, Lane: req.Lane}, &req.Wants)
+	declared, err := declare(&Member{Lane: req.Lane}, &req.Wants)
 	return declared, cmp.Or(err,
 		checkConsumerName(req.Consumer), CheckGroupName(req.Group), checkSubscription(req.Mailboxes),
 		checkCount(fault.InvalidArgument, "the most messages in flight", req.Credit, 1, MaxStreamCredit),

@@ -82,6 +82,11 @@ func tooManySubscriptions(n int) error {
 }
 
 func (b *Broker) subscribe(ctx context.Context, g *group, c *credit.Consumer, action SubscribeAction, names []string, start mailbox.Position) error {
+	if action != Remove && slices.Contains(names, Wildcard) {
+		if err := b.dealTo(ctx, g); err != nil {
+			return err
+		}
+	}
 	if err := c.Lock(ctx); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -54,7 +55,7 @@ func (t *topic) kind() TopicType { return t.record.Load().Type }
 // checkMailbox refuses a name that no mailbox of such a topic has.
 func (t TopicType) checkMailbox(name string) error {
 	if t == FIFO {
-		return checkLabel(fault.InvalidMailbox, "message group", name, MaxMailboxName)
+		return checkLabel(fault.InvalidMailbox, "mailbox (message group)", name, MaxMailboxName)
 	}
 	return checkMailboxName(name)
 }
@@ -85,6 +86,8 @@ var typeMarks = map[TopicType]string{
 func (m *Outgoing) checkType(t TopicType, supersede string) error {
 	asks := m.kind()
 	switch {
+	case supersede != "" && !t.IsOrdered():
+		return fault.New(fault.WrongType, "a %s topic has no order, and so no supersede", t)
 	case m.Type == "" && t.IsOrdered() && (asks == Lite || asks == Normal), asks == Normal && t == Priority:
 	case asks != t:
 		return fault.New(fault.WrongType, "the topic is of type %s, whose messages have %s, but this one has %s",
@@ -100,8 +103,6 @@ func (m *Outgoing) checkType(t TopicType, supersede string) error {
 		extra = Priority
 	case t.IsOrdered():
 		return t.checkMailbox(m.Mailbox)
-	case supersede != "":
-		return fault.New(fault.WrongType, "a %s topic has no order, and so no supersede", t)
 	default:
 		return m.checkSchedule()
 	}
@@ -109,15 +110,17 @@ func (m *Outgoing) checkType(t TopicType, supersede string) error {
 }
 
 func (m *Outgoing) checkSchedule() error {
-	ahead := m.Delay
 	if m.DeliverAt != 0 {
 		if m.Delay != 0 {
 			return fault.New(fault.InvalidDelay, "give a delay or a time to deliver at, not both")
 		}
-		ahead = max(time.Until(m.DeliverAt.Std()), 0)
+		if m.DeliverAt > now().Add(maxDelay) {
+			return fault.New(fault.InvalidDelay, "the time to deliver at, %s, is more than %s ahead",
+				m.DeliverAt.Std().Format(time.RFC3339), duration.Format(maxDelay))
+		}
 	}
 	return cmp.Or(
-		checkDuration(fault.InvalidDelay, "the delay", ahead, 0, maxDelay),
+		checkDuration(fault.InvalidDelay, "the delay", m.Delay, 0, maxDelay),
 		checkCount(fault.InvalidArgument, "priority", m.Priority, 0, MaxPriority),
 	)
 }

@@ -131,6 +131,18 @@ func TestAnOperatorReleasesOneUnorderedMessage(t *testing.T) {
 	})
 }
 
+func TestReleasingATicketThatIsYetToBeIssuedHarmsNothing(t *testing.T) {
+	run(t, func(r *rig) {
+		r.create(broker.Normal)
+		w := r.agents.worker("x", "*")
+		r.refused(errOf(r.Release(r.ctx, topic, "agents", "q0~t1", broker.ReleaseSkip)), fault.MailboxNotFound)
+		r.enqueue("A")
+		r.equal("its ticket", w.take("A").Strand, "q0~t1")
+		r.sleep(2 * time.Minute)
+		w.take("A").wantAttempt(2)
+	})
+}
+
 func TestRetentionSparesAnUnsettledMessageOfAQueueUntilKeepUnsettled(t *testing.T) {
 	eachInterruption(t, func(r *rig, interrupt func()) {
 		r.enqueue("A", "B", "C")

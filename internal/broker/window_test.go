@@ -7,6 +7,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/patch"
 )
 
 const window = "%DLQ%agents"
@@ -63,8 +64,22 @@ func TestADeadLetterTopicShowsEveryLetterOnce(t *testing.T) {
 	})
 }
 
+func TestADeadLetterTopicIsFilteredByTheLettersProperties(t *testing.T) {
+	run(t, func(r *rig) {
+		r.sendAll(withProperties(text("", "A"), "k", "1"), text("", "B"))
+		for _, d := range r.agents.worker("x", "*").receive(broker.Receive{Max: 2}) {
+			d.reject("")
+		}
+		got, err := r.Receive(r.ctx, broker.Receive{Member: broker.Member{Topic: window, Group: "alerts"}, Wants: sql("k = 1"), Max: 5, Wait: time.Second})
+		r.ok(err)
+		r.equal("received", bodies(got.Deliveries), []string{"A"})
+	})
+}
+
 func TestADeadLetterTopicCanOnlyBeConsumed(t *testing.T) {
 	run(t, func(r *rig) {
+		r.refused(errOf(r.PutGroup(r.ctx, window, "alerts", broker.GroupPatch{Window: patch.Set(0)})), fault.InvalidSetting)
+		r.equal("topics", r.topicNames(0), []string(nil))
 		for range 2 { // before it exists, and after
 			r.refused(errOf(r.Send(r.ctx, window, []broker.Outgoing{text("", "A")})), fault.InvalidTopic)
 			r.refused(errOf(r.PutTopic(r.ctx, window, broker.TopicPatch{})), fault.InvalidTopic)

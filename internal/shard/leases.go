@@ -37,6 +37,8 @@ func (e *loop) hasRoom(l *line) bool {
 		return e.leases.count < 2*capacity
 	case l.lane != nil:
 		return int(l.lane.InFlight) < capacity-e.leases.count
+	case l.member != nil && l.group.plan != nil:
+		return int(e.lane(l.group, l.member.consumer.Lane()).InFlight) < capacity-e.leases.count
 	default:
 		return int(l.group.InFlight) < capacity-e.leases.count
 	}

@@ -47,7 +47,11 @@ func (cmd Settle) run(e *loop, c *call, outcomes *[]mailbox.Outcome) {
 	}
 	e.prefetchBoxes(g.home, len(cmd.Receipts), func(i int) string { return cmd.Receipts[i].Mailbox })
 	for i := range cmd.Receipts {
-		e.visit(g.home, cmd.Receipts[i].Mailbox, task{call: c, group: g, item: i, run: settle})
+		if name := cmd.Receipts[i].Mailbox; g.mayHave(name) {
+			e.visit(g.home, name, task{call: c, group: g, item: i, run: settle})
+		} else {
+			(*outcomes)[i].Stale = true
+		}
 	}
 }
 
@@ -62,6 +66,10 @@ type Release struct {
 func (cmd Release) run(e *loop, c *call, offset *uint64) {
 	g := e.group(c, cmd.Group)
 	if g == nil {
+		return
+	}
+	if !g.mayHave(cmd.Mailbox) {
+		c.fail(NoSuchMailbox(cmd.Mailbox))
 		return
 	}
 	e.visitExisting(c, g, g.home, cmd.Mailbox, func(b *box) bool {

@@ -35,6 +35,16 @@ func (g *group) ledgerOf(name string) *ledger {
 	return &g.ledgers[level]
 }
 
+// mayHave is false for a ticket that is yet to be issued. Such a name must not be
+// visited, since issuing counts on its having no box.
+func (g *group) mayHave(name string) bool {
+	if g.home == g.topic {
+		return true
+	}
+	_, number := SplitTicket(name)
+	return number <= g.ledgerOf(name).issued
+}
+
 // A dealt is a message that is owed a ticket by the end of the present attempt.
 type dealt struct {
 	group       *group

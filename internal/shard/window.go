@@ -9,8 +9,8 @@ import (
 )
 
 // A topic can be a window on the dead letters of the groups that have one name. Its
-// queue gets a stub for each letter: a message with the letter's id and tag, whose
-// body says where the letter is. A group indexes its letters by time for this, and
+// queue gets a stub for each letter: a message with the letter's id, tag and
+// properties, for filters to see, whose body says where the letter is. A group indexes its letters by time for this, and
 // notes how far the window has been shown them.
 
 // showPage is about how many stubs are appended at once.
@@ -47,7 +47,7 @@ func (e *loop) indexLetter(g *group, id LetterID, letter *mailbox.DeadLetter) {
 	if err != nil || g.topic.WindowOn != "" {
 		return
 	}
-	stub := mailbox.Content{ID: content.ID, Tag: content.Tag, Body: codec.Encode((&Stub{g.ID, id}).Code)}
+	stub := mailbox.Content{ID: content.ID, Tag: content.Tag, Properties: content.Properties, Body: codec.Encode((&Stub{g.ID, id}).Code)}
 	e.putRow(g.letterIndexKey(id), stub.Pack())
 	if g.showing.newest = id.At; e.live && e.windows[g.Name] != nil {
 		e.deferred = append(e.deferred, func() { e.show(g) })
