@@ -73,14 +73,14 @@ func (in *intake) take() (got []broker.Delivery, ended bool) {
 	return got, ended
 }
 
-// newRunner returns a polling consumer that takes whatever its lane is dealt.
+// newRunner returns a polling consumer with the filter that its lane has.
 func (s *laneSim) newRunner(lane string) *runner {
-	return &runner{name: s.newName("w"), lane: lane, style: poller, filter: everything}
+	return &runner{name: s.newName("w"), lane: lane, style: poller, filter: s.books[lane].filter}
 }
 
 // drawFilter mostly returns the one that the lane has.
 func (s *laneSim) drawFilter(lane string) *predicate {
-	if s.oneIn(3) {
+	if s.oneIn(3) && !time.Now().Before(s.books[lane].mayGuardUntil) {
 		return draw(s, everything, everything, tagPredicate, draw(s, sqlPredicates...))
 	}
 	return s.books[lane].filter
@@ -135,6 +135,9 @@ func (s *laneSim) redeclareOne() {
 }
 
 func (m *laneModel) conflicts(r *runner, lane string, filter *predicate) bool {
+	if book := m.books[lane]; book.filter != everything && book.filter != filter && time.Now().Before(book.lingersUntil) {
+		return true
+	}
 	return slices.ContainsFunc(m.runners, func(other *runner) bool { return other != r && other.lane == lane && other.filter != filter })
 }
 

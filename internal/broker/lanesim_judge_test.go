@@ -55,7 +55,9 @@ func (s *laneSim) observe(earlier ...*outlook) {
 	}
 	q.demandPriority(answered)
 	q.compareGroup()
-	s.asking, s.sorting = nil, false
+	if s.asking, s.sorting = nil, false; q.stats.DeadLetters > 0 {
+		s.observe() // their purge may have set the broker going
+	}
 }
 
 // gather collects deliveries and dead letters. It returns the room of each call that

@@ -226,7 +226,9 @@ func (m *laneModel) leaveLane(r *runner) {
 // restarted gives every lease, consumer and grace a fresh period.
 func (m *laneModel) restarted() {
 	for _, p := range m.unsettled(func(p *parcel) bool { return p.inFlight }) {
-		p.latest.until = time.Now().Add(m.settings.Lease)
+		if p.latest.until = time.Now().Add(m.settings.Lease); p.latest.holder.name == "" {
+			m.books[p.latest.lane].mayGuardUntil = time.Now().Add(patience)
+		}
 	}
 	for _, r := range m.runners {
 		r.seen = time.Now()

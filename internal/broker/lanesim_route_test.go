@@ -57,7 +57,9 @@ type laneBook struct {
 	// graceFrom is the latest of when it had a consumer, when it got its rule, and the
 	// start. A caller with no name keeps it present until lingersUntil.
 	graceFrom, lingersUntil time.Time
-	totals                  broker.Lane
+	// It is left open whether such a caller's lease guards the filter after a restart.
+	mayGuardUntil time.Time
+	totals        broker.Lane
 	// forgotten says that the broker may have dropped some of those totals.
 	forgotten bool
 }
