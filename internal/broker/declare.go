@@ -127,6 +127,9 @@ func (b *Broker) enterAs(ctx context.Context, g *group, name string, d *declarat
 	// No plan may have this consumer together with the filter that it replaces.
 	g.steering.lock()
 	defer g.steering.unlock()
+	if r := g.record.Load(); d.rule != nil && ruleIndex(r.Lanes, d.lane) < 0 && len(r.Lanes) >= MaxRules {
+		return nil, tooManyRules()
+	}
 	c, err := enter()
 	if err != nil {
 		return nil, err

@@ -75,6 +75,7 @@ func TestRecall(t *testing.T) {
 		r.sleep(time.Second)
 		retry := r.sendAll(delayed("A", time.Minute))[0]
 		r.equal("a retry", []any{retry.Duplicate, retry.Handle}, []any{true, sent[0].Handle})
+		r.refused(r.trySend(delayed("A", time.Hour)).Err, fault.IDConflict)
 		for range 2 {
 			id, err := r.Recall(r.ctx, topic, sent[0].Handle)
 			r.ok(err)

@@ -221,7 +221,10 @@ func TestBadRulesAndFiltersAreRefused(t *testing.T) {
 		}
 		r.refused(put(numbered("lane", broker.MaxRules)[0], broker.RulePatch{Percent: patch.Reset[float64]()}), fault.InvalidSetting)
 		r.refused(put("more", percent(1)), fault.TooManyLanes)
-		who.Lane = "more"
+		who.Consumer, who.Lane = numbered("lane", broker.MaxRules)[0], broker.DefaultLane
+		r.refused(errOf(r.Receive(r.ctx, broker.Receive{Member: who, Wants: broker.Wants{Rule: new(percent(1))}})), fault.TooManyLanes)
+		r.equal("the consumers of its old lane", r.agents.lane(who.Consumer).Consumers, 1)
+		who.Consumer, who.Lane = "x", "more"
 		r.refused(errOf(r.Receive(r.ctx, broker.Receive{Member: who})), fault.TooManyLanes)
 	})
 }

@@ -169,6 +169,7 @@ func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string)
 	if m.ID == "" {
 		m.ID = newID()
 	}
+	asked := m.DeliverAt.Add(m.Delay)
 	if kind == Delay && m.DeliverAt == 0 {
 		m.DeliverAt = now().Add(m.Delay)
 	}
@@ -194,6 +195,7 @@ func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string)
 	}
 	if kind == Delay || kind == Transaction {
 		m.hold(&draft, kind)
+		draft.Fingerprint.Sum += uint64(asked) // another time is no retry
 	}
 	s.drafts.add(name, i, shard.Addressed{Mailbox: name, Number: s.number(i), Draft: draft})
 	return nil

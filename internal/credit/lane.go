@@ -67,6 +67,7 @@ type Declaration struct {
 func (p *Pool) admit(c *Consumer, as *Declaration, now mailbox.Time) error {
 	l := p.findLane(as.Lane)
 	if l == nil || !l.isInUse(now) {
+		p.forgetIdleLanes(now)
 		inUse := 0
 		for _, other := range p.lanes {
 			if other.name != mailbox.DefaultLane && other.isInUse(now) {
@@ -209,12 +210,12 @@ func (p *Pool) weigh(h headcount, sign int) {
 func (p *Pool) Presence() uint64 { return p.presence.Load() }
 
 // Present returns the lanes that have a consumer to deal to, and when time alone
-// can change that. It forgets lanes that nothing uses.
+// can change that.
 func (p *Pool) Present(now mailbox.Time) (present map[string]bool, until mailbox.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	until = mailbox.Never
-	p.lanes = slices.DeleteFunc(p.lanes, func(l *lane) bool {
+	for _, l := range p.lanes {
 		if l.lingersUntil != 0 && l.lingersUntil <= now {
 			l.lingersUntil = 0
 		}
@@ -225,9 +226,13 @@ func (p *Pool) Present(now mailbox.Time) (present map[string]bool, until mailbox
 			if present[l.name] = true; l.lingersUntil != 0 {
 				until = min(until, l.lingersUntil)
 			}
-			return false
 		}
+	}
+	return present, until
+}
+
+func (p *Pool) forgetIdleLanes(now mailbox.Time) {
+	p.lanes = slices.DeleteFunc(p.lanes, func(l *lane) bool {
 		return !l.isInUse(now) && len(l.open)+len(l.offers[mailbox.ControlWork])+len(l.offers[mailbox.OrdinaryWork]) == 0
 	})
-	return present, until
 }

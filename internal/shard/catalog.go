@@ -179,6 +179,9 @@ func (cmd Configure) run(e *loop, c *call, _ *Done) {
 			continue
 		}
 		e.record(entry{kind: groupSet, groupSpec: spec})
+		if g == nil && e.resumed { // a plan that came ahead of its group was dropped
+			e.adopt(e.groups[spec.ID], e.Host.Plan(spec.ID))
+		}
 		if g != nil && e.live { // those who hold its mailboxes may now be due more
 			for _, name := range e.leased(g, func(*mailbox.Delivery) bool { return true }) {
 				e.visit(g.home, name, task{call: c, group: g, run: passBy})
