@@ -63,6 +63,7 @@ type counts struct {
 	Ready    int `json:"ready_mailboxes"`
 	Waiting  int `json:"waiting"`
 	InFlight int `json:"in_flight"`
+	Acked    int `json:"acked"`
 }
 
 func (c *cubby) call(ctx context.Context, method, path, body string) (reply counts, err error) {

@@ -19,9 +19,10 @@ const (
 )
 
 // stuckLane alternates servers whose canary is healthy with servers whose canary is stuck.
+// It makes more runs than usual, since the difference that matters is less than the noise.
 func stuckLane(ctx context.Context, b *bench, systems []string) error {
-	for range b.runs {
-		for _, t := range []trial{defaultLane("lane-healthy", 0), defaultLane("lane-stuck", b.scaled(1_000_000))} {
+	for range 2*b.runs - 1 {
+		for _, t := range []trial{defaultLane("lane-healthy", false), defaultLane("lane-stuck", true)} {
 			if err := once(t)(ctx, b, systems); err != nil {
 				return err
 			}
@@ -31,10 +32,10 @@ func stuckLane(ctx context.Context, b *bench, systems []string) error {
 }
 
 // defaultLane measures the default lane of a normal topic, beside a canary that has
-// stopped with so many messages waiting, or with none, is healthy.
-func defaultLane(scenario string, stuck int) trial {
+// been sent a million messages, and has acked all of them or none.
+func defaultLane(scenario string, stuck bool) trial {
 	return func(ctx context.Context, b *bench, s *server) error {
-		c := &laneCubby{s.system.(*cubby)}
+		c, before := &laneCubby{s.system.(*cubby), stuck}, b.scaled(1_000_000)
 		_, err := c.call(ctx, http.MethodPut, "", `{"type":"normal"}`)
 		if err == nil {
 			_, err = c.call(ctx, http.MethodPut, "/groups/"+group+"/lanes/"+canary, `{"match":"TAGS = '`+canary+`'"}`)
@@ -48,10 +49,10 @@ func defaultLane(scenario string, stuck int) trial {
 		}
 		defer conn.Close()
 		in := newLedger(maxLaneMessages)
-		if err := c.startLanes(ctx, conn, in, stuck > 0); err != nil {
+		if err := c.startLanes(ctx, conn, in); err != nil {
 			return err
 		}
-		if err := errors.Join(c.fillCanary(ctx, stuck), awaitCalm(ctx, s)); err != nil {
+		if err := errors.Join(c.fillCanary(ctx, before), awaitCalm(ctx, s)); err != nil {
 			return err
 		}
 
@@ -65,10 +66,10 @@ func defaultLane(scenario string, stuck int) trial {
 			return err
 		}
 		b.results.record(scenario, s.name, cost.rate(), "msg/s", cost.String())
-		if err := recordPeak(b, s, scenario+"-peak"); err != nil || stuck == 0 {
+		if err := recordPeak(b, s, scenario+"-peak"); err != nil || !stuck {
 			return err
 		}
-		if err := errors.Join(c.awaitWaiting(ctx, stuck+out.sent/canaryEvery), awaitCalm(ctx, s), sleep(ctx, b.settle)); err != nil {
+		if err := errors.Join(c.awaitCanary(ctx, before+out.sent/canaryEvery), awaitCalm(ctx, s), sleep(ctx, b.settle)); err != nil {
 			return err
 		}
 		resident, err := s.memory("VmRSS")
@@ -78,10 +79,13 @@ func defaultLane(scenario string, stuck int) trial {
 }
 
 // laneCubby sends to a normal topic, and adds the canary's share to what it is given.
-type laneCubby struct{ *cubby }
+type laneCubby struct {
+	*cubby
+	stuck bool
+}
 
 // startLanes starts a consumer in each lane. They end with their client.
-func (c *laneCubby) startLanes(ctx context.Context, conn *client.Client, in *ledger, stuck bool) error {
+func (c *laneCubby) startLanes(ctx context.Context, conn *client.Client, in *ledger) error {
 	all := client.Subscription{Topic: topic, Group: group, Mailboxes: []string{client.AllMailboxes}, MaxInFlight: depth}
 	_, err := conn.Consume(ctx, all, func(_ context.Context, d *client.Delivery) error {
 		if d.Tag == canary {
@@ -95,7 +99,7 @@ func (c *laneCubby) startLanes(ctx context.Context, conn *client.Client, in *led
 	}
 	all.Lane = canary
 	_, err = conn.Consume(ctx, all, func(turn context.Context, _ *client.Delivery) error {
-		if stuck {
+		if c.stuck {
 			<-turn.Done()
 		}
 		return nil
@@ -112,18 +116,21 @@ func (c *laneCubby) fillCanary(ctx context.Context, n int) error {
 	for i := 0; i < n && err == nil; i++ {
 		err = conn.SendAsync(ctx, topic, client.Message{Tag: canary, Body: newBody(i)}, nil)
 	}
-	return errors.Join(err, conn.Flush(ctx), c.awaitWaiting(ctx, n))
+	return errors.Join(err, conn.Flush(ctx), c.awaitCanary(ctx, n))
 }
 
-// awaitWaiting returns once the broker has sorted n messages into the canary's lane.
-func (c *laneCubby) awaitWaiting(ctx context.Context, n int) error {
-	var lane counts
+// awaitCanary returns once a stuck canary has n messages, or a healthy one has acked them.
+func (c *laneCubby) awaitCanary(ctx context.Context, n int) error {
+	var has int
 	err := poll(ctx, 5*time.Minute, func() (ok bool, err error) {
-		lane, err = c.call(ctx, http.MethodGet, "/groups/"+group+"/lanes/"+canary, "")
-		return lane.Waiting+lane.InFlight == n, err
+		lane, err := c.call(ctx, http.MethodGet, "/groups/"+group+"/lanes/"+canary, "")
+		if has = lane.Acked; c.stuck {
+			has = lane.Waiting + lane.InFlight
+		}
+		return has == n, err
 	})
 	if err != nil {
-		return fmt.Errorf("the canary has %d of its %d messages: %w", lane.Waiting+lane.InFlight, n, err)
+		return fmt.Errorf("the canary has %d of its %d messages: %w", has, n, err)
 	}
 	return nil
 }
@@ -139,7 +146,7 @@ func (c *laneCubby) publisher(ctx context.Context, confirm func(error)) (publish
 }
 
 func (p *lanePublisher) send(_ int, body []byte) error {
-	if p.sent++; p.sent%canaryEvery == 0 { // awaitWaiting would notice a failure
+	if p.sent++; p.sent%canaryEvery == 0 { // awaitCanary would notice a failure
 		if err := p.client.SendAsync(p.ctx, topic, client.Message{Tag: canary, Body: body}, nil); err != nil {
 			return err
 		}
