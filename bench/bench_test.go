@@ -96,13 +96,15 @@ func TestPercentile(t *testing.T) {
 	}
 }
 
-func TestQuickLeavesOutOnlyTheLargestFigures(t *testing.T) {
+func TestQuickLeavesOutOnlyTheSlowestFigures(t *testing.T) {
 	b := &bench{plan: newPlan(true, 1, 0, 0)}
 	if err := b.choose("", ""); err != nil {
 		t.Fatal(err)
 	}
+	// Each of these takes minutes, and the quick run has five.
+	slow := []string{"idle-memory-10m", "restart-10m", "stock-normal", "lane-stuck", "lane-stuck-memory"}
 	for _, target := range targets {
-		if b.wants(target.scenario) == strings.HasSuffix(target.scenario, "-10m") {
+		if b.wants(target.scenario) == slices.Contains(slow, target.scenario) {
 			t.Errorf("%s is in the quick run: %v", target.scenario, b.wants(target.scenario))
 		}
 	}
