@@ -47,30 +47,28 @@ func TestLanesAndFiltersShareOneCopyOfAMessage(t *testing.T) {
 				send := func(round string) {
 					for w, ids := range wanted {
 						for _, id := range ids {
-							out := withProperties(padded("", id, size), "team", w.Lane, "kind", w.Lane)
+							out := withProperties(padded("", round+id, size), "team", w.Lane, "kind", w.Lane)
 							if kind.IsOrdered() {
 								out.Mailbox = round + id
-							} else {
-								out.RequestID = round + id
 							}
 							r.sendAll(out)
 						}
 					}
 				}
-				consume := func() {
+				consume := func(round string) {
 					for w, ids := range wanted {
-						w.wantAll(ids...)
+						w.wantAll(collect(ids, func(id string) string { return round + id })...)
 					}
 				}
 
 				send("warm")
-				consume()
+				consume("warm")
 				r.between("bytes journalled", r.store.journalled.Load(), bodies, bodies*11/10)
 				r.between("bytes read for consumers that keep up", r.store.read.Load(), 0, bodies/10)
 
 				send("cold")
 				r.between("bytes stored", r.storedBytes(), 2*bodies, 2*bodies*11/10)
-				consume()
+				consume("cold")
 				r.between("bytes read for a backlog", r.store.read.Load(), bodies, bodies*5/2)
 			}, memory(64<<20))
 		})
