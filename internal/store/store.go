@@ -37,6 +37,13 @@ type Store interface {
 	// handle and opening a new one settles what that write did.
 	OpenShard(ctx context.Context, id int) (Shard, error)
 
+	// ScanShard passes every row of shard id to visit, in key order, and stops at
+	// visit's first error, which it returns. The rows are those of one
+	// checkpoint, no older than the last that had finished when it was called. It
+	// needs no handle, and the shard's owner goes on meanwhile. The key and value
+	// are valid only during the call.
+	ScanShard(ctx context.Context, id int, visit func(key, value []byte) error) error
+
 	// LoadCatalog returns every catalog row, in key order, and their version.
 	// After a failed update it settles what that update did.
 	LoadCatalog(ctx context.Context) (rows []Row, version uint64, err error)

@@ -144,7 +144,7 @@ func create(env *environment) error {
 	rand.Read(random[:])
 	id := identity{
 		Format:   formatVersion,
-		Instance: hex.EncodeToString(random[:16]),
+		Instance: cmp.Or(env.opts.Instance, hex.EncodeToString(random[:16])),
 		Shards:   cmp.Or(env.opts.Shards, defaultShards),
 		Salt:     binary.LittleEndian.Uint64(random[16:]),
 	}

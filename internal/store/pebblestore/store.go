@@ -34,6 +34,9 @@ type Options struct {
 	// Shards must match an existing store's. Zero means the stored number, or
 	// 16 for a new store.
 	Shards int
+	// Instance is the id of a new store. Empty means a random one. An existing
+	// store keeps its own.
+	Instance string
 	// Memory is the size of Pebble's cache and memtables. Zero means 64 MiB.
 	Memory int64
 	// Reserve is the free space below which CheckSpace fails. Zero means
@@ -140,14 +143,40 @@ func (s *Store) CheckSpace() error { return s.space.check() }
 
 // OpenShard implements store.Store.
 func (s *Store) OpenShard(ctx context.Context, id int) (store.Shard, error) {
-	if id < 0 || id >= s.info.Shards {
-		return nil, fmt.Errorf("there is no shard %d: the store has %d", id, s.info.Shards)
+	if err := s.checkShard(id); err != nil {
+		return nil, err
 	}
 	h, err := s.openStream(ctx, id)
 	if err != nil {
 		return nil, fmt.Errorf("open shard %d: %w", id, err)
 	}
 	return h, nil
+}
+
+// ScanShard implements store.Store. Its caller may be slow, so it gives way, and
+// fails, when Pebble has to be reopened or closed.
+func (s *Store) ScanShard(ctx context.Context, id int, visit func(key, value []byte) error) error {
+	if err := cmp.Or(s.checkShard(id), ctx.Err()); err != nil {
+		return err
+	}
+	var stopped error
+	err := s.table.scanAll(id, func(key, value []byte) bool {
+		if stopped = ctx.Err(); stopped == nil && s.table.wanted.Load() {
+			stopped = fmt.Errorf("scan shard %d: the rows are being closed, or reopened after a failed write", id)
+		}
+		if stopped == nil {
+			stopped = visit(key, value)
+		}
+		return stopped == nil
+	})
+	return cmp.Or(stopped, err)
+}
+
+func (s *Store) checkShard(id int) error {
+	if id < 0 || id >= s.info.Shards {
+		return fmt.Errorf("there is no shard %d: the store has %d", id, s.info.Shards)
+	}
+	return nil
 }
 
 // openStream opens a shard, or the catalog, which is kept as one more of them.

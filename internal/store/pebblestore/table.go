@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -22,6 +23,7 @@ const maxSublevels = 40
 // be reopened, the rows come back exactly as they were, and no handle notices.
 type table struct {
 	*environment
+	wanted atomic.Bool // the engine is to be replaced, so long scans must end
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -114,12 +116,14 @@ func (t *table) release() {
 // replaceEngine runs replace while nobody uses the engine, and installs its
 // result: an engine, or the reason why there is none.
 func (t *table) replaceEngine(replace func() (*engine, error)) error {
+	t.wanted.Store(true)
 	t.mu.Lock()
 	for t.swap = swapWanted; t.users > 0; {
 		t.changed.Wait()
 	}
 	t.swap = swapRunning
 	t.mu.Unlock()
+	t.wanted.Store(false)
 
 	e, err := replace()
 

@@ -41,6 +41,7 @@ var storeCases = []testCase{
 		f.stop()
 		_, err = s.OpenShard(f.Context(), 0)
 		f.wantErr("OpenShard", err, store.ErrClosed)
+		f.wantErr("ScanShard", s.ScanShard(f.Context(), 0, func(_, _ []byte) error { return nil }), store.ErrClosed)
 		_, _, err = s.LoadCatalog(f.Context())
 		f.wantErr("LoadCatalog", err, store.ErrClosed)
 		f.wantErr("UpdateCatalog", s.UpdateCatalog(f.Context(), 0, put("a=1")), store.ErrClosed)

@@ -19,7 +19,7 @@ type Opener func() (store.Store, error)
 // Run holds an engine to the promises of package store. Each case calls
 // prepare once, to get storage of its own.
 func Run(t *testing.T, prepare func(t *testing.T) Opener) {
-	for _, c := range slices.Concat(storeCases, journalCases, tableCases, catalogCases) {
+	for _, c := range slices.Concat(storeCases, journalCases, tableCases, scanCases, catalogCases) {
 		t.Run(c.name, func(t *testing.T) {
 			f := &fixture{T: t, opener: prepare(t), shards: map[int]store.Shard{}}
 			f.start()
