@@ -110,6 +110,9 @@ type Error struct {
 	Groups []string
 	// Position is where an [InvalidFilter] goes wrong, in characters from 1.
 	Position int
+	// Moved marks an [Unavailable] whose shard is changing hands, so that the same
+	// request is likely to work in a moment.
+	Moved bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -129,4 +132,31 @@ func CodeOf(err error) Code {
 		return refusal.Code
 	}
 	return Internal
+}
+
+// Moving returns the refusal for something that is on its way to another node.
+func Moving(format string, args ...any) error {
+	return &Error{Code: Unavailable, Message: fmt.Sprintf(format, args...), Moved: true}
+}
+
+// IsMoving reports whether err came from [Moving].
+func IsMoving(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Moved
+}
+
+// Flatten returns any error as a value that can travel, and nil for nil.
+func Flatten(err error) *Error {
+	if refusal, ok := errors.AsType[*Error](err); ok || err == nil {
+		return refusal
+	}
+	return &Error{Code: Internal, Message: err.Error()}
+}
+
+// Err undoes [Flatten].
+func (e *Error) Err() error {
+	if e == nil {
+		return nil
+	}
+	return e
 }

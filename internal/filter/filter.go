@@ -3,11 +3,14 @@
 package filter
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/cubbymq/cubby/internal/codec"
 )
 
 // The limits of a condition, which also bound the work of applying it.
@@ -27,8 +30,9 @@ type Labels interface {
 // A Condition is compiled text. It never changes, so it is shared freely. The nil
 // Condition matches everything.
 type Condition struct {
-	text string
-	test test
+	text   string
+	isTags bool
+	test   test
 }
 
 // Matches reports whether the condition is true. Unknown counts as false.
@@ -40,6 +44,31 @@ func (c *Condition) String() string {
 		return ""
 	}
 	return c.text
+}
+
+func (c *Condition) code(coder *codec.Coder) {
+	codec.Bool(coder, &c.isTags)
+	codec.String(coder, &c.text)
+}
+
+// MarshalBinary returns what another node needs to compile the same condition.
+func (c *Condition) MarshalBinary() ([]byte, error) { return codec.Encode(c.code), nil }
+
+// UnmarshalBinary undoes MarshalBinary.
+func (c *Condition) UnmarshalBinary(data []byte) error {
+	if err := codec.Decode(data, c.code); err != nil {
+		return err
+	}
+	compile := SQL
+	if c.isTags {
+		compile = Tags
+	}
+	compiled, err := compile(c.text)
+	if compiled == nil {
+		return cmp.Or(err, codec.ErrMalformed)
+	}
+	*c = *compiled
+	return nil
 }
 
 // An Error says where a condition goes wrong.
@@ -94,7 +123,7 @@ func Tags(text string) (*Condition, error) {
 	}
 	slices.Sort(tags)
 	tags = slices.Compact(tags)
-	return &Condition{text: strings.Join(tags, "||"), test: isAmong(property(TagProperty), tags)}, nil
+	return &Condition{text: strings.Join(tags, "||"), isTags: true, test: isAmong(property(TagProperty), tags)}, nil
 }
 
 // SQL compiles an SQL92 condition. Nothing matches everything.

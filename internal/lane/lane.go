@@ -80,6 +80,8 @@ type Plan struct {
 	Filters map[string]*filter.Condition
 	// Present holds the lanes that have a consumer to deal to.
 	Present map[string]bool
+	// Provisional says that it is not known yet which those are.
+	Provisional bool
 }
 
 // Divides reports whether a message can be for any lane but [Default].
@@ -96,9 +98,9 @@ func (p *Plan) route(name string) *Route {
 	return nil
 }
 
-// Knows reports whether a lane has a rule or a consumer.
+// Knows reports whether a lane has a rule, or may have a consumer.
 func (p *Plan) Knows(name string) bool {
-	return name == Default || p != nil && (p.Present[name] || p.route(name) != nil)
+	return name == Default || p != nil && (p.Provisional || p.Present[name] || p.route(name) != nil)
 }
 
 // IsVacant reports whether a lane's fallback is in force.
