@@ -12,7 +12,9 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
+	"github.com/cubbymq/cubby/internal/cluster"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/shard"
 	"github.com/cubbymq/cubby/internal/store"
@@ -29,16 +31,25 @@ type Options struct {
 	Memory int64
 	// Logger may be nil.
 	Logger *slog.Logger
+	// Cluster, if set, makes the broker one node of several. Its Store is the broker's.
+	Cluster *cluster.Config
 }
 
 // A Broker serves the mailboxes of one store.
 type Broker struct {
-	options  Options
-	store    store.Store
-	catalog  *catalog
-	shards   []*shard.Shard
+	options Options
+	store   store.Store
+	catalog *catalog
+	// shards has the way to each, and local those that are open when they are here.
+	shards   []shard.Port
+	local    []*shard.Shard
 	queues   []string // by shard
 	receipts receipts
+	openedAt time.Time
+	// node is nil unless the broker is in a cluster.
+	node *node
+	// reclaims bounds the calls of reclaim that are under way.
+	reclaims chan struct{}
 
 	// serving ends with Drain, and running with Close.
 	serving, running context.Context
@@ -51,33 +62,28 @@ type Broker struct {
 
 var errDraining = fault.New(fault.Unavailable, "the broker is shutting down; retry shortly")
 
-// Open recovers a store's catalog and shards. The caller closes the store after
-// the broker.
+// Open recovers a store's catalog and shards. In a cluster it joins, and its share of
+// the shards follows. The caller closes the store after the broker.
 func Open(ctx context.Context, st store.Store, options Options) (*Broker, error) {
 	options.Memory = cmp.Or(options.Memory, DefaultMemory)
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
 	info := st.Info()
-	b := &Broker{options: options, store: st, shards: make([]*shard.Shard, info.Shards), receipts: newReceipts(info.Instance)}
-	b.queues = shard.QueueNames(info.Shards)
-	b.running, b.stop = context.WithCancel(context.WithoutCancel(ctx))
-	b.serving, b.drain = context.WithCancel(b.running)
-
+	b := &Broker{
+		options: options, store: st, queues: shard.QueueNames(info.Shards), receipts: newReceipts(info.Instance),
+		openedAt: time.Now(), reclaims: make(chan struct{}, maxReclaims),
+	}
 	var err error
-	if b.catalog, err = loadCatalog(ctx, st, b.configureShards); err != nil {
-		b.stop()
+	if b.catalog, err = loadCatalog(ctx, st, b.configureShards, options.Cluster != nil); err != nil {
 		return nil, err
 	}
-	err = b.inParallel(func(id int) (err error) {
-		b.shards[id], err = shard.Open(ctx, shard.Config{
-			ID: id, Queue: b.queues[id], Store: st, Host: b.catalog, Memory: int(options.Memory) / info.Shards, Logger: options.Logger,
-		})
-		return err
-	})
-	if err == nil {
-		b.catalog.planAll()
-		_, err = broadcast(ctx, b, shard.Resume{})
+	b.running, b.stop = context.WithCancel(context.WithoutCancel(ctx))
+	b.serving, b.drain = context.WithCancel(b.running)
+	if options.Cluster != nil {
+		err = b.join(ctx)
+	} else {
+		err = b.openShards(ctx)
 	}
 	if err != nil {
 		_ = b.Close() // the failure to open is the one worth reporting
@@ -87,34 +93,60 @@ func Open(ctx context.Context, st store.Store, options Options) (*Broker, error)
 	return b, nil
 }
 
-// inParallel runs work for each shard, and returns the first error.
-func (b *Broker) inParallel(work func(id int) error) error {
-	errs := make([]error, len(b.shards))
+// makeShards leaves them closed. among is nil on one machine.
+func (b *Broker) makeShards(among shard.Cluster) {
+	for id, queue := range b.queues {
+		b.local = append(b.local, shard.New(shard.Config{
+			ID: id, Queue: queue, Store: b.store, Host: b.catalog, Cluster: among,
+			Memory: int(b.options.Memory) / len(b.queues), Logger: b.options.Logger,
+		}))
+	}
+}
+
+func (b *Broker) openShards(ctx context.Context) error {
+	b.makeShards(nil)
+	for _, s := range b.local {
+		b.shards = append(b.shards, s)
+	}
+	if err := b.inParallel(func(s *shard.Shard) error { return s.Open(ctx) }); err != nil {
+		return err
+	}
+	b.planAll()
+	_, err := broadcast(ctx, b, shard.Resume{})
+	return err
+}
+
+// inParallel runs work for each local shard, and returns the first error.
+func (b *Broker) inParallel(work func(*shard.Shard) error) error {
+	errs := make([]error, len(b.local))
 	var wg sync.WaitGroup
-	for id := range b.shards {
-		wg.Go(func() { errs[id] = work(id) })
+	for id, s := range b.local {
+		wg.Go(func() { errs[id] = work(s) })
 	}
 	wg.Wait()
 	return cmp.Or(errs...)
 }
 
 // Drain ends every waiting receive and reader, and refuses new ones. Sends and
-// acks go on, so that clients can finish what they have.
+// acks go on, so that clients can finish what they have. A node of a cluster also
+// starts to hand its shards over.
 func (b *Broker) Drain() {
-	b.drain()
-	b.catalog.closePools(errDraining)
+	if b.drain(); b.node != nil {
+		b.node.Leave()
+	} else {
+		b.catalog.closePools(errDraining)
+	}
 }
 
 // Close stops the broker. Leases and subscriptions stay, for the next start.
-func (b *Broker) Close() error {
-	b.Drain()
+func (b *Broker) Close() (err error) {
+	if b.Drain(); b.node != nil {
+		err = b.node.Close()
+	}
+	b.mu.Lock()
 	b.stop()
-	err := b.inParallel(func(id int) error {
-		if b.shards[id] == nil {
-			return nil
-		}
-		return b.shards[id].Close()
-	})
+	b.mu.Unlock()
+	err = cmp.Or(err, b.inParallel((*shard.Shard).Close))
 	b.janitor.Wait()
 	return err
 }
@@ -122,14 +154,18 @@ func (b *Broker) Close() error {
 // Ready returns why the broker should be given no traffic, or nil. A full disk
 // is no reason: consumers are what empties it.
 func (b *Broker) Ready() error {
-	if b.serving.Err() != nil {
+	switch {
+	case b.serving.Err() != nil:
 		return errDraining
+	case b.node != nil:
+		return b.node.Ready()
+	default:
+		return b.shardsReady()
 	}
-	return b.shardsReady()
 }
 
 func (b *Broker) shardsReady() error {
-	for _, s := range b.shards {
+	for _, s := range b.local {
 		if err := s.Ready(); err != nil {
 			return err
 		}
@@ -140,12 +176,16 @@ func (b *Broker) shardsReady() error {
 // Instance returns the id of the store.
 func (b *Broker) Instance() string { return b.store.Info().Instance }
 
-func (b *Broker) shardOf(name string) *shard.Shard { return b.shards[shard.Of(name, len(b.shards))] }
+func (b *Broker) shardOf(name string) shard.Port { return b.shards[shard.Of(name, len(b.shards))] }
 
 // broadcast runs a command on every shard, and returns the first error.
 func broadcast[R any](ctx context.Context, b *Broker, command shard.Command[R]) ([]R, error) {
-	futures := make([]*shard.Future[R], len(b.shards))
-	for id, s := range b.shards {
+	return runOn(ctx, b.shards, command)
+}
+
+func runOn[P shard.Port, R any](ctx context.Context, shards []P, command shard.Command[R]) ([]R, error) {
+	futures := make([]*shard.Future[R], len(shards))
+	for id, s := range shards {
 		futures[id] = shard.Start(s, command)
 	}
 	results := make([]R, len(futures))
@@ -158,12 +198,19 @@ func broadcast[R any](ctx context.Context, b *Broker, command shard.Command[R]) 
 	return results, first
 }
 
-// configureShards ignores a shard that is down, which reads the catalog when it
-// opens again.
-func (b *Broker) configureShards(change shard.Configure) {
-	if _, err := broadcast(b.running, b, change); err != nil {
-		b.options.Logger.Warn("a shard will get a change to the catalog when it reloads", "error", err)
+// tellLocal gives the shards that are open here something that any other will ask its
+// host for when it opens.
+func (b *Broker) tellLocal(news shard.Command[shard.Done]) {
+	if _, err := runOn(b.running, b.local, news); err != nil && !fault.IsMoving(err) {
+		b.options.Logger.Debug("a shard will get a change when it reloads", "change", shard.NameOf(news), "error", err)
 	}
+}
+
+func (b *Broker) configureShards(change shard.Configure) {
+	if b.node != nil {
+		b.node.regroup(change)
+	}
+	b.tellLocal(change)
 }
 
 // checkSpace refuses what would take more of a disk that is nearly full.

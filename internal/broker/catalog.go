@@ -12,24 +12,31 @@ import (
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/lane"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
 	"github.com/cubbymq/cubby/internal/store"
 )
 
 // A catalog is the topics and groups. A change is stored, then given to every
-// shard, and only then found by name, so no request reaches a shard ahead of
-// the topic that it is for.
+// shard that is here, and only then found by name, so no request reaches a shard
+// ahead of the topic that it is for.
 type catalog struct {
 	store     store.Store
 	configure func(shard.Configure)
 
-	// editing is held for the whole of a change, and guards the next fields.
+	// shared says that other nodes have it too, and spread, which is then set, has them
+	// catch up with a version.
+	shared bool
+	spread func(ctx context.Context, version uint64)
+
+	// editing is held for the whole of a change, and guards the next two fields.
 	editing chan struct{}
-	version uint64
 	lastID  uint64
-	// doubtful is a change whose write failed, and may yet have been stored.
-	doubtful *change
+	// stale says that the store may have a change that is not here.
+	stale bool
+	// begun is the version that is being carried out, and enacted the last that has been.
+	begun, enacted atomic.Uint64
 
 	mu         sync.RWMutex
 	topics     map[string]*topic
@@ -56,13 +63,16 @@ type topic struct {
 
 func (t *topic) id() shard.TopicID { return t.record.Load().id }
 
-// A group is the catalog's entry for one, and its consumers.
+// A group is the catalog's entry for one.
 type group struct {
-	record   atomic.Pointer[groupRecord]
-	deleted  atomic.Bool
-	topic    *topic
-	pool     *credit.Pool
-	steering steering
+	record  atomic.Pointer[groupRecord]
+	deleted atomic.Bool
+	topic   *topic
+	// The shards that are here take room from supply, and follow plan.
+	supply *credit.Pool
+	plan   atomic.Pointer[lane.Plan]
+	// desk is nil unless this node is the group's home.
+	desk atomic.Pointer[desk]
 }
 
 func (g *group) id() mailbox.GroupID { return g.record.Load().id }
@@ -75,47 +85,19 @@ type change struct {
 	dropGroups []*group
 }
 
-func loadCatalog(ctx context.Context, st store.Store, configure func(shard.Configure)) (*catalog, error) {
-	rows, version, err := st.LoadCatalog(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("load the catalog: %w", err)
-	}
+func loadCatalog(ctx context.Context, st store.Store, configure func(shard.Configure), shared bool) (*catalog, error) {
 	c := &catalog{
-		store: st, configure: configure, version: version,
+		store: st, configure: func(shard.Configure) {}, shared: shared,
 		editing: make(chan struct{}, 1), grown: make(chan struct{}), stirred: make(chan struct{}, 1),
 		topics: map[string]*topic{}, groups: map[string][]*group{},
 		topicsByID: map[shard.TopicID]*topic{}, groupsByID: map[mailbox.GroupID]*group{},
 	}
-	for _, row := range rows {
-		if err := c.loadRow(row); err != nil {
-			return nil, fmt.Errorf("%w: catalog row %q: %w", store.ErrCorrupt, row.Key, err)
-		}
+	c.open.Store(shared) // a node's shards get no room until their groups' homes are ready
+	if err := c.reload(ctx); err != nil {
+		return nil, fmt.Errorf("load the catalog: %w", err)
 	}
+	c.configure = configure
 	return c, nil
-}
-
-// loadRow relies on the order of the keys: topics come before groups.
-func (c *catalog) loadRow(row store.Row) (err error) {
-	var ch change
-	switch row.Key[0] {
-	case lastIDRow:
-		return codec.Decode(row.Value, c.codeLastID)
-	case topicRow:
-		ch.topic = &topicRecord{}
-		err = codec.Decode(row.Value, ch.topic.code)
-	case groupRow:
-		ch.group = &groupRecord{}
-		if err = codec.Decode(row.Value, ch.group.code); c.topicsByID[ch.group.topic] == nil {
-			return codec.ErrMalformed
-		}
-	default:
-		return codec.ErrMalformed
-	}
-	if err == nil {
-		c.install(&ch)
-		c.publish(&ch)
-	}
-	return err
 }
 
 func (c *catalog) codeLastID(coder *codec.Coder) { codec.Uint(coder, &c.lastID) }
@@ -126,30 +108,57 @@ func (c *catalog) newID() uint64 {
 	return c.lastID
 }
 
-// edit makes the change that plan returns, if any. No other change is made in
-// between.
-func (c *catalog) edit(ctx context.Context, plan func() (*change, error)) error {
+func (c *catalog) lock(ctx context.Context) error {
 	select {
 	case c.editing <- struct{}{}:
-		defer func() { <-c.editing }()
+		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+func (c *catalog) unlock() { <-c.editing }
+
+// edit makes the change that plan returns, if any, and returns once every node has it.
+// No other change is made in between: if another node got one in, plan is called again.
+func (c *catalog) edit(ctx context.Context, plan func() (*change, error)) error {
+	if err := c.lock(ctx); err != nil {
+		return err
+	}
 	// A caller that gives up must not leave a change half made.
-	ctx = context.WithoutCancel(ctx)
-	if err := c.settleDoubt(ctx); err != nil {
-		return catalogFault(fault.Unavailable, "nothing was changed", err)
+	lasting, before := context.WithoutCancel(ctx), c.enacted.Load()
+	err := c.tryEdit(lasting, plan)
+	for errors.Is(err, store.ErrConflict) {
+		if err = ctx.Err(); err == nil {
+			err = c.tryEdit(lasting, plan)
+		}
+	}
+	after := c.enacted.Load()
+	if c.unlock(); c.shared && after > before {
+		c.spread(lasting, after)
+	}
+	return err
+}
+
+func (c *catalog) tryEdit(ctx context.Context, plan func() (*change, error)) error {
+	if c.stale {
+		if err := c.reload(ctx); err != nil {
+			return catalogFault(fault.Unavailable, "nothing was changed", err)
+		}
 	}
 	ch, err := plan()
 	if ch == nil || err != nil {
 		return err
 	}
-	if err := c.store.UpdateCatalog(ctx, c.version, c.writes(ch)); err != nil {
-		c.doubtful = ch
+	version := c.enacted.Load()
+	if err := c.store.UpdateCatalog(ctx, version, c.writes(ch)); err != nil {
+		if c.stale = true; errors.Is(err, store.ErrConflict) {
+			return err
+		}
 		c.stir()
 		return catalogFault(fault.OutcomeUnknown, "the change may or may not have been made", err)
 	}
-	c.enact(ch)
+	c.enact(version+1, ch)
 	return nil
 }
 
@@ -158,21 +167,6 @@ func catalogFault(code fault.Code, outcome string, cause error) error {
 		code = fault.DiskFull
 	}
 	return fault.New(code, "the catalog cannot be written, and %s; retry shortly: %v", outcome, cause)
-}
-
-func (c *catalog) settleDoubt(ctx context.Context) error {
-	if c.doubtful == nil {
-		return nil
-	}
-	_, version, err := c.store.LoadCatalog(ctx)
-	if err != nil {
-		return err
-	}
-	if version > c.version {
-		c.enact(c.doubtful)
-	}
-	c.doubtful = nil
-	return nil
 }
 
 func (c *catalog) writes(ch *change) store.Writes {
@@ -192,11 +186,14 @@ func (c *catalog) writes(ch *change) store.Writes {
 	return store.Writes{Rows: rows}
 }
 
-// enact carries out a change that is stored.
-func (c *catalog) enact(ch *change) {
-	c.version++
-	c.configure(c.install(ch))
-	c.publish(ch)
+// enact carries out the changes that lead to a stored version.
+func (c *catalog) enact(version uint64, changes ...*change) {
+	c.begun.Store(version)
+	for _, ch := range changes {
+		c.configure(c.install(ch))
+		c.publish(ch)
+	}
+	c.enacted.Store(version)
 }
 
 // install makes a change visible to shards, and returns it in their terms.
@@ -213,23 +210,16 @@ func (c *catalog) install(ch *change) (forShards shard.Configure) {
 	if r := ch.group; r != nil {
 		g := c.groupsByID[r.id]
 		if g == nil {
-			g = &group{topic: c.topicsByID[r.topic], pool: credit.NewPool(), steering: steering{gate: make(chan struct{}, 1)}}
-			if c.groupsByID[r.id] = g; c.closed != nil {
-				g.pool.Close(c.closed)
-			}
+			g = c.addGroup(r)
 		}
 		g.record.Store(r)
-		if g.topic.kind().IsOrdered() {
-			g.pool.Configure(r.Wildcard, r.MaxInFlight)
-		} else {
-			g.pool.Configure(r.Wildcard, unorderedInFlight)
-		}
+		g.eachPool(g.configure)
 		forShards.Groups = []shard.GroupSpec{r.spec()}
 	}
 	for _, g := range ch.dropGroups {
 		name := g.record.Load().name
 		g.deleted.Store(true)
-		g.pool.Close(noSuchGroup(name))
+		g.eachPool(func(pool *credit.Pool) { pool.Close(noSuchGroup(name)) })
 		delete(c.groupsByID, g.id())
 		delete(g.topic.groups, name)
 		if c.groups[name] = slices.DeleteFunc(c.groups[name], func(other *group) bool { return other == g }); len(c.groups[name]) == 0 {
@@ -243,6 +233,36 @@ func (c *catalog) install(ch *change) (forShards shard.Configure) {
 		forShards.RetiredTopics = []shard.TopicID{t.id()}
 	}
 	return forShards
+}
+
+func (c *catalog) addGroup(r *groupRecord) *group {
+	g := &group{topic: c.topicsByID[r.topic]}
+	if c.groupsByID[r.id] = g; c.shared {
+		g.supply = credit.NewBranch()
+		g.plan.Store(r.provisionalPlan())
+		c.stir() // its home may be here, and have a grace to count down
+		return g
+	}
+	g.supply = credit.NewPool()
+	if g.desk.Store(newDesk(g, g.supply, nil)); c.closed != nil {
+		g.supply.Close(c.closed)
+	}
+	return g
+}
+
+func (g *group) eachPool(visit func(*credit.Pool)) {
+	visit(g.supply)
+	if d := g.desk.Load(); d != nil && d.pool != g.supply {
+		visit(d.pool)
+	}
+}
+
+func (g *group) configure(pool *credit.Pool) {
+	if r := g.record.Load(); g.topic.kind().IsOrdered() {
+		pool.Configure(r.Wildcard, r.MaxInFlight)
+	} else {
+		pool.Configure(r.Wildcard, unorderedInFlight)
+	}
 }
 
 // publish makes a change visible by name.
@@ -313,7 +333,7 @@ func (c *catalog) closePools(cause error) {
 	defer c.mu.Unlock()
 	c.closed = cause
 	for _, g := range c.groupsByID {
-		g.pool.Close(cause)
+		g.supply.Close(cause)
 	}
 }
 
@@ -322,37 +342,4 @@ func (c *catalog) stir() {
 	case c.stirred <- struct{}{}:
 	default:
 	}
-}
-
-// Catalog is part of [shard.Host].
-func (c *catalog) Catalog() (all shard.Configure) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, t := range c.topicsByID {
-		all.Topics = append(all.Topics, t.record.Load().spec())
-	}
-	for _, g := range c.groupsByID {
-		all.Groups = append(all.Groups, g.record.Load().spec())
-	}
-	return all
-}
-
-// Pool is part of [shard.Host]. A group that was deleted a moment ago gets a
-// pool that nobody joins.
-func (c *catalog) Pool(id mailbox.GroupID) *credit.Pool {
-	c.stir() // the shard may be about to bring consumers back
-	if g := c.groupByID(id); g != nil {
-		return g.pool
-	}
-	return credit.NewPool()
-}
-
-// Census is part of [shard.Host].
-func (c *catalog) Census(id shard.TopicID) *atomic.Int64 {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	if t := c.topicsByID[id]; t != nil {
-		return &t.census
-	}
-	return new(atomic.Int64)
 }

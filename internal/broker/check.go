@@ -7,6 +7,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/peer"
 	"github.com/cubbymq/cubby/internal/shard"
 )
 
@@ -47,7 +48,7 @@ func (b *Broker) awaitCheck(ctx context.Context, topics []string, timeout <-chan
 		_, grown := b.catalog.topic("")
 		for _, name := range topics {
 			if t, _ := b.catalog.topic(name); t != nil && t.kind() == Transaction {
-				if held, ok := b.takeCheck(ctx, t); ok {
+				if held, ok := b.askForCheck(ctx, t); ok {
 					return held, nil
 				}
 				if tick == nil {
@@ -85,6 +86,27 @@ func (b *Broker) NextCheck(ctx context.Context, topic string, wait time.Duration
 		return nil, err
 	}
 	return &held, nil
+}
+
+// A checkCall asks a topic's home for a check, so that each goes to one node.
+type checkCall struct{ Topic string }
+
+func (b *Broker) askForCheck(ctx context.Context, t *topic) (held HeldMessage, ok bool) {
+	if b.node == nil {
+		return b.takeCheck(ctx, t)
+	}
+	_ = b.node.atHome(ctx, uint64(t.id()), func(p *peer.Peer) (err error) { // a check that is lost comes again
+		held, err = peer.Call[checkCall, HeldMessage](ctx, p, checkCall{t.record.Load().name})
+		return err
+	})
+	return held, held.Handle != ""
+}
+
+func (n *node) answerCheck(ctx context.Context, call checkCall) (held HeldMessage, _ error) {
+	if t, _ := n.broker.catalog.topic(call.Topic); t != nil && t.kind() == Transaction {
+		held, _ = n.broker.takeCheck(ctx, t)
+	}
+	return held, nil
 }
 
 func (b *Broker) takeCheck(ctx context.Context, t *topic) (held HeldMessage, ok bool) {

@@ -72,23 +72,48 @@ func (b *Broker) awaitTopic(ctx context.Context, name string, wait time.Duration
 }
 
 // Consumers lists a group's consumers by name.
-func (b *Broker) Consumers(_ context.Context, topic, group string, page Page) (consumers []Consumer, next string, err error) {
+func (b *Broker) Consumers(ctx context.Context, topic, group string, page Page) (consumers []Consumer, next string, err error) {
 	g, err := b.findGroup(topic, group)
 	if err != nil {
 		return nil, "", err
 	}
+	found, err := atDesk(ctx, b, g, consumersJob{page})
+	return found.Consumers, found.Next, err
+}
+
+type consumersJob struct{ Page Page }
+
+type consumerPage struct {
+	Consumers []Consumer
+	Next      string
+}
+
+func (job consumersJob) do(ctx context.Context, _ *Broker, d *desk) (page consumerPage, err error) {
+	if err := d.sync(ctx); err != nil {
+		return page, err
+	}
 	byName := map[string]Consumer{}
-	for _, status := range g.pool.Statuses() {
+	for _, status := range d.pool.Statuses() {
 		byName[status.Name] = status
 	}
-	return pageOf(byName, page, func(c Consumer) Consumer { return c })
+	page.Consumers, page.Next, err = pageOf(byName, job.Page, func(c Consumer) Consumer { return c })
+	return page, err
 }
 
 // Heartbeat keeps a consumer present in the groups of that name, on any topic.
 func (b *Broker) Heartbeat(group, consumer string) {
+	ctx, cancel := context.WithTimeout(b.running, time.Second)
+	defer cancel()
 	for _, g := range b.catalog.groupsNamed(group) {
-		g.pool.Touch(consumer, now())
+		_, _ = atDesk(ctx, b, g, heartbeatJob{consumer}) // a new home gives everyone a fresh patience
 	}
+}
+
+type heartbeatJob struct{ Consumer string }
+
+func (job heartbeatJob) do(_ context.Context, _ *Broker, d *desk) (struct{}, error) {
+	d.pool.Touch(job.Consumer, now())
+	return struct{}{}, nil
 }
 
 // Leave ends a consumer's subscriptions, and takes back its leases at no cost.
@@ -107,19 +132,29 @@ func (b *Broker) Leave(ctx context.Context, topic, groupName, consumer string) e
 		groups, missing = []*group{g}, fault.New(fault.ConsumerNotFound, "group %q has no consumer %s", groupName, quote(consumer))
 	}
 	for _, g := range groups {
-		if c := g.pool.Find(consumer); c != nil {
-			missing, failure = nil, cmp.Or(failure, b.dismiss(ctx, g, c, 0))
+		if found, err := atDesk(ctx, b, g, leaveJob{consumer}); found || err != nil {
+			missing, failure = nil, cmp.Or(failure, err)
 		}
 	}
 	return cmp.Or(missing, failure)
 }
 
+type leaveJob struct{ Consumer string }
+
+func (job leaveJob) do(ctx context.Context, b *Broker, d *desk) (found bool, err error) {
+	c := d.pool.Find(job.Consumer)
+	if c == nil {
+		return false, nil
+	}
+	return true, b.dismiss(ctx, d, c, 0)
+}
+
 // dismiss removes a consumer and detaches it. With a time, it does so only if the
 // consumer is still silent then, and its leases count as lapsed.
-func (b *Broker) dismiss(ctx context.Context, g *group, c *credit.Consumer, silentAt mailbox.Time) error {
+func (b *Broker) dismiss(ctx context.Context, d *desk, c *credit.Consumer, silentAt mailbox.Time) error {
 	defer c.Detach()
 	if credit.IsUnnamed(c.Name) {
-		return b.subscribe(ctx, g, c, Replace, nil, mailbox.Position{}) // its leases run their course
+		return b.subscribe(ctx, d, c, Replace, nil, mailbox.Position{}) // its leases run their course
 	}
 	if err := c.Lock(ctx); err != nil {
 		return err
@@ -128,9 +163,13 @@ func (b *Broker) dismiss(ctx context.Context, g *group, c *credit.Consumer, sile
 	if !c.Depart(silentAt) {
 		return nil
 	}
-	b.steer(g) // first, so that what it gives back is sorted without it
-	_, err := broadcast(b.running, b, shard.Leave{Group: g.id(), Consumer: c.Name, Clean: silentAt == 0})
-	return err
+	b.steer(d) // first, so that what it gives back is sorted without it
+	// Its loans are over then. A home that has been replaced stops here.
+	if err := d.sync(b.running); err != nil {
+		return err
+	}
+	_, err := broadcast(b.running, b, shard.Leave{Group: d.id(), Consumer: c.Name, Clean: silentAt == 0})
+	return cmp.Or(err, d.sync(b.running))
 }
 
 // keepHouse dismisses silent consumers, ends the grace of lanes, and finds out what
@@ -158,12 +197,12 @@ func (b *Broker) dismissSilent() (inhabited bool) {
 	at := now()
 	var dismissals errgroup.Group
 	dismissals.SetLimit(256) // so that a mass disconnect shares its syncs
-	for _, g := range b.catalog.allGroups() {
-		silent, hasConsumers := g.pool.Silent(at)
-		b.steer(g)
-		inhabited = inhabited || hasConsumers || g.steering.basis.Load().until != mailbox.Never
+	for _, d := range b.desks() {
+		silent, hasConsumers := d.pool.Silent(at)
+		b.steer(d)
+		inhabited = inhabited || hasConsumers || d.steering.basis.Load().until != mailbox.Never
 		for _, c := range silent {
-			dismissals.Go(func() error { return b.dismiss(b.running, g, c, at) })
+			dismissals.Go(func() error { return b.dismiss(b.running, d, c, at) })
 		}
 	}
 	if err := dismissals.Wait(); err != nil {

@@ -62,9 +62,9 @@ type Wants struct {
 
 // A declaration is a consumer's lane and its [Wants], checked.
 type declaration struct {
-	lane   string
-	filter Filter
-	rule   *Rule
+	Lane   string
+	Filter Filter
+	Rule   *Rule
 }
 
 func (who *Member) lane() (string, error) {
@@ -73,76 +73,76 @@ func (who *Member) lane() (string, error) {
 }
 
 func declare(who *Member, wants *Wants) (d declaration, err error) {
-	if d.lane, err = who.lane(); err != nil {
+	if d.Lane, err = who.lane(); err != nil {
 		return d, err
 	}
-	if _, d.filter, err = wants.Filter.compile(); err != nil {
+	if _, d.Filter, err = wants.Filter.compile(); err != nil {
 		return d, err
 	}
 	if wants.Rule != nil {
 		if who.Lane == "" {
 			return d, fault.New(fault.InvalidLane, "a consumer that brings a rule must name its lane")
 		}
-		rule, err := wants.Rule.rule(d.lane)
+		rule, err := wants.Rule.rule(d.Lane)
 		if err != nil {
 			return d, err
 		}
-		d.rule = &rule
+		d.Rule = &rule
 	}
 	return d, nil
 }
 
 // overruled returns the stored rule that won over the one that d brought, or nil.
 func (d *declaration) overruled(r *groupRecord) *Rule {
-	if i := ruleIndex(r.Lanes, d.lane); d.rule != nil && i >= 0 && r.Lanes[i] != *d.rule {
+	if i := ruleIndex(r.Lanes, d.Lane); d.Rule != nil && i >= 0 && r.Lanes[i] != *d.Rule {
 		return new(r.Lanes[i])
 	}
 	return nil
 }
 
 // enter begins a call that names no filter.
-func (b *Broker) enter(g *group, name, lane string) (*credit.Consumer, error) {
+func (b *Broker) enter(d *desk, name, lane string) (*credit.Consumer, error) {
 	defer b.catalog.stir()
-	return g.pool.Enter(name, credit.Declaration{Lane: lane}, now())
+	return d.pool.Enter(name, credit.Declaration{Lane: lane}, now())
 }
 
-// enterAs begins a call that takes messages, and stores what is new in d.
-func (b *Broker) enterAs(ctx context.Context, g *group, name string, d *declaration) (*credit.Consumer, error) {
+// enterAs begins a call that takes messages, and stores what is new in as.
+func (b *Broker) enterAs(ctx context.Context, d *desk, name string, as *declaration) (*credit.Consumer, error) {
 	defer b.catalog.stir()
 	enter := func() (*credit.Consumer, error) {
-		stored := g.record.Load().filters[d.lane]
-		return g.pool.Enter(name, credit.Declaration{Lane: d.lane, Filters: true, Filter: d.filter.describe(), Stored: stored.describe()}, now())
+		stored := d.record.Load().filters[as.Lane]
+		return d.pool.Enter(name, credit.Declaration{Lane: as.Lane, Filters: true, Filter: as.Filter.describe(), Stored: stored.describe()}, now())
 	}
 	isStored := func(r *groupRecord) bool {
-		return r.filters[d.lane] == d.filter && (d.rule == nil || ruleIndex(r.Lanes, d.lane) >= 0)
+		return r.filters[as.Lane] == as.Filter && (as.Rule == nil || ruleIndex(r.Lanes, as.Lane) >= 0)
 	}
-	if isStored(g.record.Load()) {
+	if isStored(d.record.Load()) {
 		c, err := enter()
-		if err != nil || isStored(g.record.Load()) {
+		if err != nil || isStored(d.record.Load()) {
 			return c, err
 		}
 		defer func() { c.Exit(now()) }()
 	}
 
 	// No plan may have this consumer together with the filter that it replaces.
-	g.steering.lock()
-	defer g.steering.unlock()
-	if r := g.record.Load(); d.rule != nil && ruleIndex(r.Lanes, d.lane) < 0 && len(r.Lanes) >= MaxRules {
+	d.steering.lock()
+	defer d.steering.unlock()
+	if r := d.record.Load(); as.Rule != nil && ruleIndex(r.Lanes, as.Lane) < 0 && len(r.Lanes) >= MaxRules {
 		return nil, tooManyRules()
 	}
 	c, err := enter()
 	if err != nil {
 		return nil, err
 	}
-	err = b.editGroup(ctx, g, func(r *groupRecord) (bool, error) {
+	err = b.editGroup(ctx, d.group, func(r *groupRecord) (bool, error) {
 		if isStored(r) {
 			return false, nil
 		}
-		r.setFilter(d.lane, d.filter, g.pool)
-		if d.rule == nil || ruleIndex(r.Lanes, d.lane) >= 0 {
+		r.setFilter(as.Lane, as.Filter, d.pool)
+		if as.Rule == nil || ruleIndex(r.Lanes, as.Lane) >= 0 {
 			return true, nil
 		}
-		return true, r.addRule(*d.rule)
+		return true, r.addRule(*as.Rule)
 	})
 	if err != nil {
 		c.Withdraw()

@@ -134,7 +134,7 @@ func (b *Broker) PutGroup(ctx context.Context, topic, name string, settings Grou
 	if err != nil {
 		return Group{}, false, err
 	}
-	b.steer(g)
+	b.steerGroup(ctx, g)
 	return g.describe(), created, nil
 }
 

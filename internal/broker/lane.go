@@ -197,7 +197,7 @@ func (b *Broker) DeleteLane(ctx context.Context, topic, group, name string) erro
 		r.Lanes = slices.Delete(slices.Clone(r.Lanes), i, i+1)
 		return true, nil
 	})
-	b.steer(g)
+	b.steerGroup(ctx, g)
 	return err
 }
 
@@ -224,12 +224,15 @@ func (b *Broker) Lanes(ctx context.Context, topic, group string) ([]Lane, error)
 	if err != nil {
 		return nil, err
 	}
-	b.steer(g)
+	o, err := atDesk(ctx, b, g, overviewJob{})
+	if err != nil {
+		return nil, err
+	}
 	figures, err := b.figures(ctx, shard.Report{Group: g.id()})
 	if err != nil {
 		return nil, err
 	}
-	return g.describeLanes(figures.Groups[g.id()]), nil
+	return g.describeLanes(figures.Groups[g.id()], o), nil
 }
 
 // Lane returns one of [Broker.Lanes].
@@ -244,12 +247,10 @@ func (b *Broker) Lane(ctx context.Context, topic, group, name string) (Lane, err
 	return Lane{}, fault.New(fault.LaneNotFound, "group %q has no lane %q: it has no rule, consumer or work", group, name)
 }
 
-func (g *group) describeLanes(f shard.GroupFigures) []Lane {
-	r, plan := g.record.Load(), g.steering.plan.Load()
-	consumers, others := map[string]int{}, map[string]bool{}
-	for _, c := range g.pool.Statuses() {
-		consumers[c.Lane]++
-		others[c.Lane] = true
+func (g *group) describeLanes(f shard.GroupFigures, o overview) []Lane {
+	r, plan, consumers, others := g.record.Load(), o.Plan, o.Consumers, map[string]bool{}
+	for name := range consumers {
+		others[name] = true
 	}
 	unsorted := f.Ready + f.Undealt
 	for name, figures := range f.Lanes {

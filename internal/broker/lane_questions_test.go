@@ -18,8 +18,7 @@ import (
 // storedBytes restarts the broker, and adds up the rows of its first shard meanwhile.
 func (r *rig) storedBytes() (size int64) {
 	r.t.Helper()
-	r.ok(r.Close())
-	r.Broker = nil
+	r.ok(r.closeBrokers())
 	shard, err := r.store.OpenShard(r.ctx, 0)
 	r.ok(err)
 	r.ok(shard.Scan(store.Span{Start: []byte{0}, End: bytes.Repeat([]byte{0xff}, 8)}, func(key, value []byte) bool {

@@ -102,45 +102,76 @@ func (b *Broker) Receive(ctx context.Context, req Receive) (Received, error) {
 	if b.serving.Err() != nil {
 		return Received{}, errDraining
 	}
-	name := req.Consumer
-	if name == "" {
-		if name = credit.Unnamed(cmp.Or(req.RequestID, newID())); req.Mailboxes == nil {
-			req.Mailboxes = []string{Wildcard}
+	job := receiveJob{
+		Consumer: req.Consumer, Declared: declared, Mailboxes: req.Mailboxes, Start: req.Start,
+		Request: credit.Request{Max: req.Max, Lease: req.Lease, Push: req.Push}, Repeatable: req.RequestID != "",
+	}
+	if job.Consumer == "" {
+		if job.Consumer = credit.Unnamed(cmp.Or(req.RequestID, newID())); job.Mailboxes == nil {
+			job.Mailboxes = []string{Wildcard}
 		}
 	}
-	r := receiving{Receive: req, broker: b, deadline: time.Now().Add(req.Wait)}
-	if r.group, err = b.joinGroup(ctx, req.Topic, req.Group, req.Mailboxes, req.Wait); r.group == nil || err != nil {
+	deadline := time.Now().Add(req.Wait)
+	g, err := b.joinGroup(ctx, req.Topic, req.Group, job.Mailboxes, req.Wait)
+	if g == nil || err != nil {
 		return Received{}, err
 	}
-	if r.Mailboxes == nil && r.group.topic.kind() != Lite {
-		r.Mailboxes = []string{Wildcard}
+	if job.Mailboxes == nil && g.topic.kind() != Lite {
+		job.Mailboxes = []string{Wildcard}
 	}
 	if isWindow(req.Topic) {
-		r.Max = min(r.Max, windowBatch)
+		job.Request.Max = min(req.Max, windowBatch)
 	}
-	if r.consumer, err = b.enterAs(ctx, r.group, name, &declared); err != nil {
-		return Received{}, err
-	}
-	defer func() { r.consumer.Exit(now()) }()
 
 	var received Received
-	for again := true; again; again = len(received.Deliveries) == 0 {
-		handouts, err := r.run(ctx)
-		if errors.Is(err, context.Canceled) && ctx.Err() == nil {
-			return Received{}, nil // a repeat of its request id has taken its place
+	for again := true; again; {
+		if job.Request.ID = rand.Uint64() | 1; job.Repeatable {
+			job.Request.ID = xxhash.Sum64String(req.RequestID) | 1
 		}
+		got, err := b.take(ctx, g, job, deadline)
 		if err == nil {
-			received.Deliveries, err = b.deliveries(ctx, r.group, handouts)
+			received.Deliveries, err = b.deliveries(ctx, g, got.Handouts)
 		}
 		if err != nil {
 			return Received{}, err
 		}
-		if len(handouts) == 0 {
-			break
-		}
+		received.Evicted = append(received.Evicted, got.Evicted...)
+		again = len(got.Handouts) > 0 && len(received.Deliveries)+len(received.Evicted) == 0
 	}
-	received.Evicted, received.Overruled = r.consumer.TakeEvictions(), declared.overruled(r.group.record.Load())
+	received.Overruled = declared.overruled(g.record.Load())
 	return received, nil
+}
+
+// take has the group's desk poll, and sees to it that nothing stays leased by a poll whose
+// result did not get here.
+func (b *Broker) take(ctx context.Context, g *group, job receiveJob, deadline time.Time) (got taken, err error) {
+	job.Deadline = countdown(deadline)
+	polling := ctx
+	if b.node != nil { // the desk may be on a node that is staying
+		var cancel context.CancelFunc
+		polling, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(b.serving, cancel)()
+	}
+	got, err = atDesk(polling, b, g, job)
+	lost := shard.Undeliver{Group: g.id(), Consumer: job.Consumer, Poll: job.Request.ID}
+	switch {
+	case ctx.Err() != nil:
+		if len(got.Handouts) > 0 {
+			b.undeliver(ctx, lost)
+		}
+		return taken{}, ctx.Err()
+	case errors.Is(err, context.Canceled):
+		return taken{}, nil // the broker is draining, or a repeat of the request id has taken its place
+	case !got.Doubtful && fault.CodeOf(err) != fault.OutcomeUnknown:
+	case job.Request.Push || !job.Repeatable: // any other may ask again with its request id
+		lost.Except = map[shard.Receipt]bool{}
+		for _, h := range got.Handouts {
+			lost.Except[shard.Receipt{Mailbox: h.Mailbox, Offset: h.Message.Offset, Serial: h.Serial}] = true
+		}
+		b.reclaim(lost)
+	}
+	return got, err
 }
 
 // deliveries returns one for each handout, except for dead letters that are gone.
@@ -166,123 +197,4 @@ func (b *Broker) deliveries(ctx context.Context, g *group, handouts []mailbox.Ha
 		return b.lookUpAll(ctx, g, deliveries)
 	}
 	return deliveries, nil
-}
-
-// longestLook bounds how long a receive that does not wait looks through a backlog
-// that is for other lanes, or that its filter rejects.
-const longestLook = 2 * time.Second
-
-// A receiving is one call of Receive.
-type receiving struct {
-	Receive
-	broker   *Broker
-	deadline time.Time
-	group    *group
-	consumer *credit.Consumer
-}
-
-func (r *receiving) run(ctx context.Context) ([]mailbox.Handout, error) {
-	id := rand.Uint64() | 1
-	if r.RequestID != "" {
-		id = xxhash.Sum64String(r.RequestID) | 1
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(ctx)
-		defer cancel()
-		held, disown, err := r.consumer.Own(ctx, id, cancel)
-		if err != nil {
-			return nil, err
-		}
-		defer disown()
-		if held {
-			again, err := broadcast(ctx, r.broker, shard.Redeliver{Group: r.group.id(), Consumer: r.consumer.Name, Poll: id})
-			if handouts := slices.Concat(again...); len(handouts) > 0 || err != nil {
-				slices.SortStableFunc(handouts, func(x, y mailbox.Handout) int { return cmp.Compare(x.LeasedAt, y.LeasedAt) })
-				return handouts, err
-			}
-		}
-	}
-	if r.Consumer == "" {
-		defer r.unsubscribe(ctx)
-	}
-	if err := r.subscribe(ctx); err != nil {
-		return nil, err
-	}
-	r.broker.steer(r.group)
-	return r.poll(ctx, id)
-}
-
-func (r *receiving) subscribe(ctx context.Context) error {
-	switch {
-	case r.Consumer == "" && slices.Equal(r.Mailboxes, []string{Wildcard}):
-		r.consumer.SetWildcard(true) // it ends with the call, so it need not be stored
-		return r.broker.dealTo(ctx, r.group)
-	case r.Mailboxes != nil:
-		return r.broker.subscribe(ctx, r.group, r.consumer, Replace, r.Mailboxes, r.Start)
-	default:
-		// The consumer may be on its way out, and must not be given work to lose.
-		err := r.consumer.Lock(ctx)
-		if err == nil {
-			r.consumer.Unlock()
-		}
-		return err
-	}
-}
-
-// unsubscribe ends the subscription of a caller with no name. If that fails, the
-// janitor tries again.
-func (r *receiving) unsubscribe(ctx context.Context) {
-	r.consumer.SetWildcard(false)
-	if err := r.broker.subscribe(context.WithoutCancel(ctx), r.group, r.consumer, Replace, nil, mailbox.Position{}); err != nil {
-		r.broker.options.Logger.Debug("a subscription outlasts its call", "error", err)
-	}
-}
-
-func (r *receiving) poll(ctx context.Context, id uint64) ([]mailbox.Handout, error) {
-	wait := time.Until(r.deadline)
-	poll, err := r.consumer.Open(credit.Request{Max: r.Max, Lease: r.Lease, ID: id, Waits: wait > 0, Push: r.Push})
-	if err != nil {
-		return nil, err
-	}
-	if wait <= 0 && (r.group.steering.plan.Load() != nil || !r.group.topic.kind().IsOrdered()) {
-		wait = longestLook
-	}
-	var timeout <-chan time.Time
-	if wait > 0 {
-		timer := time.NewTimer(wait)
-		defer timer.Stop()
-		timeout = timer.C
-	}
-	select {
-	case <-poll.Done():
-	case <-timeout:
-		poll.Seal()
-	case <-ctx.Done():
-		poll.Seal()
-	}
-	<-poll.Done()
-
-	handouts, err := poll.Result()
-	switch {
-	case ctx.Err() != nil:
-		r.undeliver(ctx, id, handouts)
-		return nil, ctx.Err()
-	case len(handouts) > 0 || err != nil:
-		return handouts, err
-	case r.group.deleted.Load():
-		return nil, noSuchGroup(r.Group)
-	case r.broker.serving.Err() != nil:
-		return nil, nil
-	default:
-		return nil, r.broker.shardsReady() // "nothing" would not be true
-	}
-}
-
-func (r *receiving) undeliver(ctx context.Context, id uint64, handouts []mailbox.Handout) {
-	if len(handouts) == 0 {
-		return
-	}
-	command := shard.Undeliver{Group: r.group.id(), Consumer: r.consumer.Name, Poll: id}
-	if _, err := broadcast(context.WithoutCancel(ctx), r.broker, command); err != nil {
-		r.broker.options.Logger.Warn("messages stay leased to a consumer that did not get them", "error", err)
-	}
 }

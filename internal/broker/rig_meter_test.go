@@ -65,8 +65,7 @@ func (s meteredShard) Scan(span store.Span, visit func(key, value []byte) bool) 
 // storedRows closes the broker, and counts the rows of its first shard.
 func (r *rig) storedRows() (rows int64) {
 	r.t.Helper()
-	r.ok(r.Close())
-	r.Broker = nil
+	r.ok(r.closeBrokers())
 	defer r.store.Close()
 	shard, err := r.store.OpenShard(r.ctx, 0)
 	r.ok(err)

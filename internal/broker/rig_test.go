@@ -29,14 +29,15 @@ type rig struct {
 	ctx    context.Context
 	disk   *storetest.Disk
 	store  *meteredStore
-	agents team // the group that most tests use
+	fleet  *fleet // nil unless it is a cluster
+	agents team   // the group that most tests use
 }
 
 type config struct {
-	shards       int
-	memory       int64
-	noAutoCreate bool
-	folder       string // on the real disk, if set
+	shards, nodes int
+	memory        int64
+	noAutoCreate  bool
+	folder        string // on the real disk, if set
 }
 
 type option func(*testing.T, *config)
@@ -66,7 +67,7 @@ func eachInterruption(t *testing.T, story func(r *rig, interrupt func()), option
 }
 
 func newRig(t *testing.T, options ...option) *rig {
-	r := &rig{t: t, ctx: t.Context(), disk: storetest.NewDisk(), config: config{shards: 1}}
+	r := &rig{t: t, ctx: t.Context(), disk: storetest.NewDisk(), config: config{shards: 1, nodes: *nodesFlag}}
 	r.agents = r.group("agents")
 	for _, apply := range options {
 		apply(t, &r.config)
@@ -85,6 +86,10 @@ func (r *rig) open() {
 	st, err := pebblestore.Open(folder, opts)
 	r.ok(err)
 	r.store = &meteredStore{Store: st}
+	if r.nodes > 0 {
+		r.openFleet()
+		return
+	}
 	r.Broker, err = broker.Open(r.ctx, r.store, broker.Options{AutoCreate: !r.noAutoCreate, Memory: r.memory})
 	r.ok(err)
 	synctest.Wait()
@@ -92,12 +97,19 @@ func (r *rig) open() {
 
 func (r *rig) shutDown() {
 	r.t.Helper()
-	if b := r.Broker; b != nil {
-		r.Broker = nil
-		brokerErr, storeErr := b.Close(), r.store.Close()
+	if r.Broker != nil {
+		brokerErr, storeErr := r.closeBrokers(), r.store.Close()
 		r.ok(brokerErr)
 		r.ok(storeErr)
 	}
+}
+
+func (r *rig) closeBrokers() error {
+	defer func() { r.Broker = nil }()
+	if r.nodes > 0 {
+		return r.fleet.close()
+	}
+	return r.Close()
 }
 
 func (r *rig) restart() {

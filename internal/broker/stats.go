@@ -66,15 +66,17 @@ func (t *topic) stats(all shard.Figures) TopicStats {
 	}
 }
 
-func (g *group) stats(all shard.Figures) GroupStats {
+func (g *group) stats(all shard.Figures, o overview) GroupStats {
 	f := all.Groups[g.id()]
 	n := &f.Counters
 	stats := GroupStats{
 		Backlog: f.Backlog, ReadyMailboxes: f.Ready + f.Undealt, InFlight: f.InFlight, DeadLetters: f.DeadLetters,
-		Consumers: len(g.pool.Statuses()),
 		Delivered: n[mailbox.Delivered], Acked: n[mailbox.Acked], Nacked: n[mailbox.Nacked], Lapsed: n[mailbox.Lapsed],
 		Superseded: n[mailbox.SupersededMessages], Skipped: n[mailbox.Skipped], DeadLettered: n[mailbox.DeadLettered],
 		Filtered: n[mailbox.Filtered],
+	}
+	for _, n := range o.Consumers {
+		stats.Consumers += n
 	}
 	if f.ReadySince != 0 {
 		stats.OldestReadyAge = max(time.Since(f.ReadySince.Std()), 0)
@@ -98,8 +100,12 @@ func (b *Broker) GroupStats(ctx context.Context, topic, name string) (GroupStats
 	if err != nil {
 		return GroupStats{}, err
 	}
+	o, err := atDesk(ctx, b, g, overviewJob{})
+	if err != nil {
+		return GroupStats{}, err
+	}
 	figures, err := b.figures(ctx, shard.Report{Group: g.id()})
-	return g.stats(figures), err
+	return g.stats(figures, o), err
 }
 
 // Report returns the figures of every topic and group, by name.
@@ -109,12 +115,16 @@ func (b *Broker) Report(ctx context.Context) ([]TopicReport, error) {
 	if err != nil {
 		return nil, err
 	}
+	desks, err := b.allOverviews(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var reports []TopicReport
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		report := TopicReport{Name: name, Stats: topics[name].stats(figures), Groups: map[string]GroupStats{}}
 		for name, g := range b.catalog.groupsOf(topics[name]) {
-			report.Groups[name] = g.stats(figures)
-			if lanes := g.describeLanes(figures.Groups[g.id()]); len(lanes) > 1 {
+			report.Groups[name] = g.stats(figures, desks[g.id()])
+			if lanes := g.describeLanes(figures.Groups[g.id()], desks[g.id()]); len(lanes) > 1 {
 				if report.Lanes == nil {
 					report.Lanes = map[string][]Lane{}
 				}

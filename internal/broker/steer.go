@@ -17,6 +17,8 @@ import (
 type steering struct {
 	gate chan struct{} // held while a plan is made and given to the shards
 	plan atomic.Pointer[lane.Plan]
+	// announced says, at a home, that plan is one for the nodes to follow.
+	announced atomic.Bool
 	// basis is what the shards' plan was made from.
 	basis atomic.Pointer[basis]
 	// emptySince has the lanes that have a rule and no consumer.
@@ -33,39 +35,53 @@ type basis struct {
 func (s *steering) lock()   { s.gate <- struct{}{} }
 func (s *steering) unlock() { <-s.gate }
 
-func (g *group) isSteered() bool {
-	was := g.steering.basis.Load()
-	return was != nil && was.record == g.record.Load() && was.presence == g.pool.Presence() &&
+func (d *desk) isSteered() bool {
+	was := d.steering.basis.Load()
+	return was != nil && was.record == d.record.Load() && was.presence == d.pool.Presence() &&
 		(was.until == mailbox.Never || now() < was.until)
 }
 
 // steer returns once every shard has the plan that fits the group now. A consumer
 // calls it before it opens a poll, so it is never dealt another lane's message.
-func (b *Broker) steer(g *group) {
-	if g.isSteered() {
+func (b *Broker) steer(d *desk) {
+	if d.isSteered() {
 		return
 	}
-	s := &g.steering
+	s := &d.steering
 	s.lock()
 	defer s.unlock()
-	from, changed := g.replan()
-	if changed {
-		// A shard that is down asks for the plan when it opens again.
-		if _, err := broadcast(b.running, b, shard.Steer{Group: g.id(), Plan: s.plan.Load()}); err != nil {
-			b.options.Logger.Debug("a shard will get a group's lanes when it reloads", "error", err)
-		}
+	from, changed := d.replan()
+	switch {
+	case d.home != nil && (!s.announced.Swap(true) || changed):
+		d.home.announcePlan(d)
+	case changed:
+		b.follow(d.group, s.plan.Load())
 	}
 	if s.basis.Store(from); from.until != mailbox.Never {
 		b.catalog.stir()
 	}
 }
 
+// follow gives the shards that are here a group's plan.
+func (b *Broker) follow(g *group, plan *lane.Plan) {
+	if g.plan.Swap(plan) != plan {
+		b.tellLocal(shard.Steer{Group: g.id(), Plan: plan})
+	}
+}
+
+// provisionalPlan is for shards that have not heard from the group's home. It keeps
+// their work sorted as it was, and settles nothing.
+func (r *groupRecord) provisionalPlan() *lane.Plan {
+	routes, _ := r.compile()
+	return &lane.Plan{Routes: routes, Provisional: true}
+}
+
 // replan stores a new plan if the old one no longer fits.
-func (g *group) replan() (from *basis, changed bool) {
-	s, at := &g.steering, now()
-	from = &basis{record: g.record.Load(), presence: g.pool.Presence()}
+func (d *desk) replan() (from *basis, changed bool) {
+	s, at := &d.steering, now()
+	from = &basis{record: d.record.Load(), presence: d.pool.Presence()}
 	plan := &lane.Plan{}
-	plan.Present, from.until = g.pool.Present(at)
+	plan.Present, from.until = d.pool.Present(at)
 
 	before, was := s.plan.Load(), s.basis.Load()
 	sameRecord := before != nil && was != nil && was.record == from.record
@@ -114,24 +130,14 @@ func (r *groupRecord) compile() (routes []lane.Route, filters map[string]*filter
 	return routes, filters
 }
 
-// Plan is part of [shard.Host].
-func (c *catalog) Plan(id mailbox.GroupID) *lane.Plan {
-	if g := c.groupByID(id); g != nil {
-		return g.steering.plan.Load()
-	}
-	return nil
-}
-
-// IsOpen is part of [shard.Host].
-func (c *catalog) IsOpen() bool { return c.open.Load() }
-
 // planAll is for the start, when every shard has said which consumers it knows and
 // none has asked for a plan.
-func (c *catalog) planAll() {
-	for _, g := range c.allGroups() {
-		from, _ := g.replan()
-		g.steering.basis.Store(from)
+func (b *Broker) planAll() {
+	for _, d := range b.desks() {
+		from, _ := d.replan()
+		d.steering.basis.Store(from)
+		d.plan.Store(d.steering.plan.Load())
 	}
-	c.open.Store(true)
-	c.stir()
+	b.catalog.open.Store(true)
+	b.catalog.stir()
 }

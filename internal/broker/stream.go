@@ -3,11 +3,8 @@ package broker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
-	"time"
 
-	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -16,12 +13,6 @@ import (
 const (
 	// MaxStreamCredit is the most ordinary messages that a stream may hold.
 	MaxStreamCredit = 100_000
-	// reconnectGrace is how long a consumer keeps its leases after its stream
-	// breaks.
-	reconnectGrace = 5 * time.Second
-	// streamPoll is the poll ID that a consumer's streams take turns to own. Those
-	// of receives are odd.
-	streamPoll = 2
 )
 
 // Consume asks for a standing flow of messages.
@@ -66,12 +57,15 @@ func (req *Consume) check() (declaration, error) {
 type Stream struct {
 	broker    *Broker
 	group     *group
-	consumer  *credit.Consumer
-	poll      *credit.Poll
+	source    source
 	overruled *Rule
-	// replaced ends when the consumer opens another stream.
-	replaced context.Context
-	disown   func()
+}
+
+// A source is a stream's [tap], which may be on another node.
+type source interface {
+	next(context.Context) (drawn, error)
+	pause()
+	close()
 }
 
 // Consume opens a stream, in place of any that the consumer has. It waits for a
@@ -82,56 +76,36 @@ func (b *Broker) Consume(ctx context.Context, req Consume) (*Stream, error) {
 		return nil, err
 	}
 	g, err := b.joinGroup(ctx, req.Topic, req.Group, req.Mailboxes, math.MaxInt64)
-	if g == nil {
+	if g == nil || b.serving.Err() != nil {
 		return nil, cmp.Or(err, errDraining)
 	}
-	s := &Stream{broker: b, group: g}
-	if s.consumer, err = b.enterAs(ctx, g, req.Consumer, &declared); err != nil {
-		return nil, err
-	}
-	if s.overruled = declared.overruled(g.record.Load()); isWindow(req.Topic) {
-		req.Credit = min(req.Credit, windowBatch)
-	}
-	var replace context.CancelFunc
-	s.replaced, replace = context.WithCancel(context.Background())
-	if _, s.disown, err = s.consumer.Own(ctx, streamPoll, replace); err != nil {
-		s.consumer.Exit(now())
-		return nil, err
-	}
-	g.pool.Touch(req.Consumer, now()) // the stream before this one has just ended
-	if err := s.open(ctx, &req); err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (s *Stream) open(ctx context.Context, req *Consume) (err error) {
-	b, action, start := s.broker, Replace, req.Start
+	job := tapJob{Consumer: req.Consumer, Declared: declared, Action: Replace, Mailboxes: req.Mailboxes, Start: req.Start, Credit: req.Credit}
 	if req.Resumed {
-		action, start = Resync, mailbox.Position{}
+		job.Action, job.Start = Resync, mailbox.Position{}
 	}
-	if err := b.subscribe(ctx, s.group, s.consumer, action, req.Mailboxes, start); err != nil {
-		return err
+	if isWindow(req.Topic) {
+		job.Credit = min(job.Credit, windowBatch)
 	}
-	lost := shard.Undeliver{Group: s.group.id(), Consumer: req.Consumer, Except: map[shard.Receipt]bool{}}
 	for _, text := range req.Holding {
-		if r, ok := b.receipts.parse(text); ok && r.group == lost.Group {
-			lost.Except[r.Receipt] = true
+		if r, ok := b.receipts.parse(text); ok && r.group == g.id() {
+			job.Holding = append(job.Holding, r.Receipt)
 		}
 	}
-	if _, err := broadcast(ctx, b, lost); err != nil {
-		return err
+	s := &Stream{broker: b, group: g}
+	if b.node == nil {
+		s.source, err = b.openTap(ctx, g.desk.Load(), &job)
+	} else {
+		s.source, err = b.node.openTap(ctx, g, &job)
 	}
-	b.steer(s.group)
-	s.poll, err = s.consumer.Open(credit.Request{Max: req.Credit, Waits: true, Push: true, Streams: true})
-	return err
+	if err != nil {
+		return nil, err
+	}
+	s.overruled = declared.overruled(g.record.Load())
+	return s, nil
 }
 
 // Overruled returns the lane's stored rule, if the consumer brought another.
 func (s *Stream) Overruled() *Rule { return s.overruled }
-
-var errReplaced = fault.New(fault.Replaced, "another connection has taken this consumer's name")
 
 // Pushed is what a stream has for its consumer.
 type Pushed struct {
@@ -148,53 +122,28 @@ type Revoked struct {
 }
 
 // Next waits until there is something to push. Each mailbox's deliveries are in order,
-// and control messages may be among them. An error ends the stream.
-func (s *Stream) Next(ctx context.Context) (Pushed, error) {
-	for {
-		handouts, revoked, err := s.poll.Take()
-		pushed := Pushed{Received: Received{Evicted: s.consumer.TakeEvictions()}}
-		for _, r := range revoked {
-			text := s.broker.receipts.format(receipt{s.group.id(), shard.Receipt(r)})
-			pushed.Revoked = append(pushed.Revoked, Revoked{r.Mailbox, text})
-		}
-		if len(handouts)+len(revoked)+len(pushed.Evicted) > 0 {
-			pushed.Deliveries, err = s.broker.deliveries(context.WithoutCancel(ctx), s.group, handouts)
-			return pushed, err
-		}
-		switch {
-		case s.group.deleted.Load():
-			return Pushed{}, noSuchGroup(s.group.record.Load().name)
-		case errors.Is(err, credit.ErrSealed) && s.broker.serving.Err() != nil:
-			return Pushed{}, errDraining
-		case errors.Is(err, credit.ErrSealed):
-			return Pushed{}, fault.New(fault.Unavailable, "the consumer has left its group, or was silent for too long")
-		case err != nil:
-			return Pushed{}, err
-		}
-		select {
-		case <-s.poll.Ready():
-		case <-s.replaced.Done():
-			return Pushed{}, errReplaced
-		case <-ctx.Done():
-			return Pushed{}, ctx.Err()
-		}
+// and control messages may be among them. If ctx has ended already, it still returns
+// all that has been handed out. Any error but ctx's ends the stream.
+func (s *Stream) Next(ctx context.Context) (pushed Pushed, err error) {
+	got, err := s.source.next(ctx)
+	if err != nil {
+		return Pushed{}, err
 	}
+	for _, r := range got.Revoked {
+		pushed.Revoked = append(pushed.Revoked, Revoked{r.Mailbox, s.broker.receipts.format(receipt{s.group.id(), shard.Receipt(r)})})
+	}
+	pushed.Evicted = got.Evicted
+	pushed.Deliveries, err = s.broker.deliveries(context.WithoutCancel(ctx), s.group, got.Handouts)
+	return pushed, err
 }
 
 // Pause stops ordinary messages for good, for a consumer that is finishing what
 // it has. Control messages still come.
-func (s *Stream) Pause() { s.poll.Pause() }
+func (s *Stream) Pause() { s.source.pause() }
 
 // Close ends the stream. Unless the consumer has left, it has a few seconds to
 // open another before its leases lapse.
-func (s *Stream) Close() {
-	if s.poll != nil {
-		s.poll.Seal()
-		<-s.poll.Done()
-	}
-	s.consumer.Break(now().Add(reconnectGrace))
-	s.disown()
-}
+func (s *Stream) Close() { s.source.close() }
 
 // AwaitTopic is for a call that failed with err. If that was for want of a topic
 // which first use would create, it calls waiting, and returns nil once the topic

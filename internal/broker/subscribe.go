@@ -57,12 +57,24 @@ func (b *Broker) Subscribe(ctx context.Context, who Member, action SubscribeActi
 	if err != nil {
 		return err
 	}
-	c, err := b.enter(g, who.Consumer, lane)
+	_, err = atDesk(ctx, b, g, subscribeJob{who.Consumer, lane, action, names, start})
+	return err
+}
+
+type subscribeJob struct {
+	Consumer, Lane string
+	Action         SubscribeAction
+	Names          []string
+	Start          mailbox.Position
+}
+
+func (job subscribeJob) do(ctx context.Context, b *Broker, d *desk) (none struct{}, err error) {
+	c, err := b.enter(d, job.Consumer, job.Lane)
 	if err != nil {
-		return err
+		return none, err
 	}
 	defer func() { c.Exit(now()) }()
-	return b.subscribe(ctx, g, c, action, names, start)
+	return none, b.subscribe(ctx, d, c, job.Action, job.Names, job.Start)
 }
 
 func checkSubscription(names []string) error {
@@ -81,9 +93,9 @@ func tooManySubscriptions(n int) error {
 	return fault.New(fault.TooManySubscriptions, "that makes %d named subscriptions; a consumer may have %d", n, MaxSubscriptions)
 }
 
-func (b *Broker) subscribe(ctx context.Context, g *group, c *credit.Consumer, action SubscribeAction, names []string, start mailbox.Position) error {
+func (b *Broker) subscribe(ctx context.Context, d *desk, c *credit.Consumer, action SubscribeAction, names []string, start mailbox.Position) error {
 	if action != Remove && slices.Contains(names, Wildcard) {
-		if err := b.dealTo(ctx, g); err != nil {
+		if err := b.dealTo(ctx, d.group); err != nil {
 			return err
 		}
 	}
@@ -106,7 +118,7 @@ func (b *Broker) subscribe(ctx context.Context, g *group, c *credit.Consumer, ac
 	}
 	becomesWildcard := action != Remove && !c.HasWildcard() && slices.Contains(names, Wildcard)
 	if becomesWildcard && start.Kind != mailbox.AtCursor {
-		if err := b.rewind(ctx, g, Wildcard, start); err != nil {
+		if err := b.rewind(ctx, d.group, Wildcard, start); err != nil {
 			return err
 		}
 	}
@@ -115,7 +127,7 @@ func (b *Broker) subscribe(ctx context.Context, g *group, c *credit.Consumer, ac
 	lane := c.Lane()
 	for id, share := range b.shareOut(names, lane) {
 		if share.changes(seats[id], action) {
-			command := shard.Subscribe{Group: g.id(), Consumer: c.Name, Lane: lane, Action: action, Names: share.names, Start: start}
+			command := shard.Subscribe{Group: d.id(), Consumer: c.Name, Lane: lane, Action: action, Names: share.names, Start: start}
 			futures = append(futures, shard.Start(b.shards[id], command))
 		}
 	}
@@ -123,11 +135,17 @@ func (b *Broker) subscribe(ctx context.Context, g *group, c *credit.Consumer, ac
 	for _, f := range futures {
 		evictions, err := f.Wait(ctx)
 		if failure = cmp.Or(failure, err); fault.CodeOf(err).Kind() != fault.KindUnavailable {
-			b.announce(g, c, evictions)
+			b.announce(ctx, d, c, evictions)
 		}
 	}
+	if len(futures) > 0 {
+		failure = cmp.Or(d.sync(ctx), failure)
+	}
+	if d.home != nil && failure == nil && action != Add && slices.Contains(names, Wildcard) == (action == Remove) && c.HasWildcard() {
+		c.SetWildcard(credit.HasWildcard(c.Seats())) // a home cannot tell this from a shard that moves
+	}
 	if becomesWildcard && failure == nil {
-		_, failure = broadcast(ctx, b, shard.Reoffer{Group: g.id(), Consumer: c.Name})
+		_, failure = broadcast(ctx, b, shard.Reoffer{Group: d.id(), Consumer: c.Name})
 	}
 	return failure
 }
@@ -170,19 +188,29 @@ func (b *Broker) OnEviction(notify func(Eviction)) {
 }
 
 // announce tells the losers. For the caller itself that is a reminder.
-func (b *Broker) announce(g *group, caller *credit.Consumer, evictions []shard.Eviction) {
+func (b *Broker) announce(ctx context.Context, d *desk, caller *credit.Consumer, evictions []shard.Eviction) {
+	var news evictionNews
+	for _, e := range evictions {
+		if e.Consumer == caller.Name {
+			caller.RemindOfEviction(e.Mailbox)
+		} else if loser := d.pool.Find(e.Consumer); loser != nil {
+			loser.NoteEviction(e.Mailbox)
+			loser.Detach()
+		}
+		news.Evictions = append(news.Evictions, Eviction{d.topic.record.Load().name, d.record.Load().name, e.Consumer, e.Mailbox})
+	}
+	if b.notify(news.Evictions); b.node != nil && len(evictions) > 0 {
+		tellAll(ctx, b.node, news)
+	}
+}
+
+func (b *Broker) notify(evictions []Eviction) {
 	b.mu.Lock()
 	listeners := b.onEvicted
 	b.mu.Unlock()
 	for _, e := range evictions {
-		if e.Consumer == caller.Name {
-			caller.RemindOfEviction(e.Mailbox)
-		} else if loser := g.pool.Find(e.Consumer); loser != nil {
-			loser.NoteEviction(e.Mailbox)
-			loser.Detach()
-		}
 		for _, notify := range listeners {
-			notify(Eviction{Topic: g.topic.record.Load().name, Group: g.record.Load().name, Consumer: e.Consumer, Mailbox: e.Mailbox})
+			notify(e)
 		}
 	}
 }

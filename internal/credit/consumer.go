@@ -48,6 +48,11 @@ type Consumer struct {
 	// maxRevoked, which is zero unless it has had a stream.
 	revoked    []mailbox.Revocation
 	maxRevoked int
+
+	// At a home, accounts has what each branch says of it, which the fields above sum
+	// up, and lent is the room for ordinary messages that is out on loan.
+	accounts map[*Lender]*account
+	lent     int
 }
 
 // A Seat sums up a consumer's subscriptions on one shard.
@@ -56,12 +61,17 @@ type Seat struct {
 	Digest uint64
 	// Listed counts those names, and Evicted the ones among them that it lost.
 	Listed, Evicted int
+	// Wildcard says that one of the names stands for every mailbox.
+	Wildcard bool
 }
 
 // SetSeat records the consumer's subscriptions on a shard.
 func (c *Consumer) SetSeat(shard int, seat Seat) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
+	if change := c.pool.branch.note(c); change != nil {
+		change.seats = true
+	}
 	if seat.Listed == 0 {
 		delete(c.seats, shard)
 		return
@@ -84,10 +94,16 @@ func (c *Consumer) SetWildcard(wildcard bool) {
 	p := c.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.branch == nil { // a branch hears it from its home, which has it from the seats
+		c.setWildcard(wildcard)
+		p.advance()
+	}
+}
+
+func (c *Consumer) setWildcard(wildcard bool) {
 	c.wildcard = wildcard
-	p.recount(c)
-	p.review(c)
-	p.advance()
+	c.pool.recount(c)
+	c.pool.review(c)
 }
 
 // HasWildcard reports what was last given to SetWildcard.
@@ -135,6 +151,14 @@ func (c *Consumer) hold(control bool, poll uint64, n int) {
 	if !control {
 		c.ordinary += n
 	}
+	change := c.pool.branch.note(c)
+	if poll != 0 && change != nil {
+		change.polls[poll] = true
+	}
+	c.countPolled(poll, n)
+}
+
+func (c *Consumer) countPolled(poll uint64, n int) {
 	if poll == 0 {
 		return
 	}

@@ -124,6 +124,7 @@ func (c *Consumer) recall(lane string) {
 	if !c.hasCalled && lane != "" && c.lastSeen != 0 {
 		c.lane, c.filters = lane, true
 		c.pool.recount(c)
+		c.pool.branch.note(c)
 	}
 }
 
@@ -173,6 +174,12 @@ func (p *Pool) recount(c *Consumer) {
 func (p *Pool) uncount(c *Consumer) { p.countAs(c, headcount{}) }
 
 func (p *Pool) countAs(c *Consumer, now headcount) {
+	if p.branch != nil { // who is present is for the home to say
+		return
+	}
+	for l := range c.accounts {
+		l.reconsider(c)
+	}
 	before := c.counted
 	if l := before.lane; l != nil && IsUnnamed(c.Name) && (before.dealt || l.lingersUntil != 0) {
 		if l.lingersUntil == 0 {

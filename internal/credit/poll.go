@@ -40,12 +40,29 @@ type Poll struct {
 	// bytes is the size of the claims that have not been collected.
 	bytes            int
 	claimed, arrived int
-	sealed           bool
+	sealed, control  bool
 	listed           *lane // that has it among its open polls, if any
 	served           bool  // whether it is in the pool's list of that name
 	handouts, taken  []mailbox.Handout
 	err              error
 	done, ready      chan struct{}
+
+	// At a home, loans has those that may still take from it. In a branch, the poll is
+	// itself the loan debt.
+	loans []*lending
+	debt  *debt
+}
+
+// IsForStream reports whether its messages go to a stream, here or at its home.
+func (q *Poll) IsForStream() bool { return q.Streams || q.debt != nil && q.debt.Request.Streams }
+
+func (q *Poll) isEmpty() bool {
+	return q.claimed == 0 && len(q.loans) == 0 && (q.debt == nil || q.debt.Control)
+}
+
+// isBeyond reports whether q is a loan, and another node has work that outranks o's.
+func (q *Poll) isBeyond(o *Offer) bool {
+	return q.debt != nil && o.class == mailbox.OrdinaryWork && o.since > q.debt.Until
 }
 
 // A Claim is room for one message in a poll. The shard owes it one call of
@@ -105,13 +122,22 @@ func (q *Poll) Result() ([]mailbox.Handout, error) {
 	return nil, q.err
 }
 
+// HasFailed reports whether a poll that is done may have leases that did not arrive.
+func (q *Poll) HasFailed() bool { return q.err != nil }
+
 // Fill hands over a message whose lease is durable, or reports why it is not.
 func (c Claim) Fill(handout *mailbox.Handout, err error) {
-	q := c.Poll
-	p := q.Consumer.pool
+	p := c.Poll.Consumer.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	c.fill(handout, err)
+}
+
+func (c Claim) fill(handout *mailbox.Handout, err error) {
+	q := c.Poll
 	switch {
+	case q.debt != nil:
+		q.debt.repay(c.slot, handout, err)
 	case err != nil:
 		q.err = err
 	case q.Streams:
@@ -126,13 +152,13 @@ func (c Claim) Fill(handout *mailbox.Handout, err error) {
 
 // room returns how many more ordinary messages q may be given.
 func (p *Pool) room(q *Poll) int {
-	held := q.Consumer.ordinary
+	held := q.Consumer.ordinary + q.Consumer.lent
 	switch {
-	case q.sealed || q.bytes >= maxPollBytes:
+	case q.sealed || q.bytes >= maxPollBytes || q.isFullyLent():
 		return 0
 	case q.Streams:
 		return q.Max - held
-	case q.Push:
+	case q.Push && q.debt == nil:
 		return min(q.Max-q.claimed, p.maxInFlight-held)
 	default:
 		return q.Max - q.claimed
@@ -148,13 +174,22 @@ func (p *Pool) take(q *Poll, class mailbox.Class, size int) Claim {
 		p.rotate(q)
 		return claim
 	}
-	q.handouts = append(q.handouts, mailbox.Handout{})
-	if class == mailbox.ControlWork || p.room(q) <= 0 {
+	if q.debt == nil {
+		q.handouts = append(q.handouts, mailbox.Handout{})
+	} else if q.IsForStream() {
+		p.rotate(q)
+	}
+	p.proceed(q, class == mailbox.ControlWork)
+	return claim
+}
+
+// proceed is for a poll that is not a stream, and has just been given something.
+func (p *Pool) proceed(q *Poll, control bool) {
+	if q.control = control; control || p.room(q) <= 0 {
 		p.seal(q)
 	} else {
 		p.serve(q)
 	}
-	return claim
 }
 
 func (p *Pool) seal(q *Poll) {
@@ -162,6 +197,12 @@ func (p *Pool) seal(q *Poll) {
 		q.sealed = true
 		p.list(q, false)
 		q.Consumer.polls = without(q.Consumer.polls, q)
+		for _, l := range q.loans {
+			l.recall()
+		}
+		if q.debt != nil {
+			q.debt.close()
+		}
 		q.signal()
 		q.finish()
 	}
@@ -174,7 +215,9 @@ func (p *Pool) sealAll(c *Consumer) {
 }
 
 func (q *Poll) finish() {
-	if q.sealed && q.arrived == q.claimed {
+	if q.isOver() {
 		close(q.done)
 	}
 }
+
+func (q *Poll) isOver() bool { return q.sealed && q.arrived == q.claimed && len(q.loans) == 0 }

@@ -7,6 +7,9 @@
 // has waited longest goes first, whichever shard it is on.
 //
 // Nothing here is stored: shards report who they know when they open.
+//
+// In a cluster a group's consumers are in one pool, at its home, and each node has
+// another for its shards. A [Lender] and a [Borrower] join the two.
 package credit
 
 import (
@@ -35,6 +38,9 @@ type Pool struct {
 	sorting board
 	// served lists the polls that some offer could fill.
 	served []*Poll
+
+	// branch is set if the pool serves one node's shards, for a home elsewhere.
+	branch *branch
 }
 
 // NewPool returns a pool with no consumers.
@@ -79,6 +85,8 @@ type Offer struct {
 	// turn is how many more claims it may make ahead of older offers. It spares
 	// a large poll a hand-over between shards for each message.
 	turn int
+	// prefer is the consumer that its last claim would rather have had.
+	prefer string
 }
 
 // NewOffer returns an offer that is not posted yet. wake asks the shard to claim,
@@ -119,6 +127,9 @@ func (p *Pool) post(o *Offer, since mailbox.Time) {
 		offers := p.boardOf(o)
 		*offers = append(*offers, o)
 	}
+	if !o.posted || o.since != since {
+		p.branch.noteOffer(o)
+	}
 	o.posted, o.since, o.woken = true, since, false
 }
 
@@ -143,11 +154,16 @@ func (p *Pool) Withdraw(o *Offer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if o.posted {
-		offers := p.boardOf(o)
-		*offers = slices.DeleteFunc(*offers, func(other *Offer) bool { return other == o })
-		o.posted, o.woken, o.turn = false, false, 0
+		p.withdraw(o)
 		p.advance()
 	}
+}
+
+func (p *Pool) withdraw(o *Offer) {
+	offers := p.boardOf(o)
+	*offers = slices.DeleteFunc(*offers, func(other *Offer) bool { return other == o })
+	o.posted, o.woken, o.turn, o.prefer = false, false, 0, ""
+	p.branch.noteOffer(o)
 }
 
 // Claim takes room for one message of size bytes, from prefer if that consumer
@@ -156,23 +172,35 @@ func (p *Pool) Withdraw(o *Offer) {
 func (p *Pool) Claim(o *Offer, since mailbox.Time, prefer string, size int) (Claim, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.post(o, since)
-	q := p.pollFor(o)
-	if q == nil || !p.isTurnOf(o, q) {
-		if o.turn = 0; q != nil {
-			p.serve(q)
-		}
+	if p.post(o, since); o.prefer != prefer {
+		o.prefer = prefer
+		p.branch.noteOffer(o)
+	}
+	q := p.nextPoll(o)
+	if q == nil {
 		p.advance()
 		return Claim{}, false
 	}
-	if c := p.consumers[prefer]; c != nil && c != q.Consumer && (o.consumer != nil || p.isWildcard(c) && c.lane == o.lane) {
+	return p.take(q, o.class, size), true
+}
+
+// nextPoll returns the poll that o may fill now, or nil if it has to wait to be woken.
+func (p *Pool) nextPoll(o *Offer) *Poll {
+	q := p.pollFor(o)
+	if q == nil || !p.isTurnOf(o, q) {
+		if o.turn, o.woken = 0, false; q != nil {
+			p.serve(q)
+		}
+		return nil
+	}
+	if c := p.consumers[o.prefer]; c != nil && c != q.Consumer && (o.consumer != nil || p.isWildcard(c) && c.lane == o.lane) {
 		if preferred := p.firstFit(c.polls, o.class); preferred != nil && p.room(preferred) > 0 {
 			p.serve(q)
 			q = preferred
 		}
 	}
-	o.woken = true // the shard comes back by itself
-	return p.take(q, o.class, size), true
+	o.woken = true // it comes back by itself
+	return q
 }
 
 // ClaimMore takes room for another ordinary message from the same poll.
@@ -187,7 +215,7 @@ func (p *Pool) ClaimMore(earlier Claim, size int) (Claim, bool) {
 
 func (p *Pool) isTurnOf(o *Offer, q *Poll) bool {
 	best := p.best(q)
-	if best.class != o.class || o.since-best.since > PriorityStep/2 {
+	if best == nil || best.class != o.class || o.since-best.since > PriorityStep/2 || q.isBeyond(o) {
 		return false
 	}
 	if o.turn > 0 {
@@ -239,7 +267,7 @@ func (p *Pool) firstFit(polls []*Poll, class mailbox.Class) *Poll {
 
 func (p *Pool) fits(q *Poll, class mailbox.Class) bool {
 	if class == mailbox.ControlWork {
-		return !q.sealed && (q.Streams || q.claimed == 0) // it travels alone
+		return !q.sealed && (q.Streams || q.isEmpty()) // it travels alone
 	}
 	return p.room(q) > 0
 }
@@ -288,9 +316,9 @@ func (p *Pool) advance() {
 	}
 	p.served = slices.DeleteFunc(p.served, func(q *Poll) bool {
 		o := p.best(q)
-		if o == nil {
+		if o == nil || q.isBeyond(o) {
 			q.served = false
-			if !q.Streams && (q.claimed > 0 || !q.Waits) {
+			if !q.Streams && len(q.loans) == 0 && (q.claimed > 0 || !q.Waits) {
 				p.seal(q)
 			}
 			return true

@@ -56,7 +56,9 @@ func (c *Consumer) Exit(now mailbox.Time) {
 func (p *Pool) Attach(name string, now mailbox.Time) *Consumer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.use(name, now)
+	c := p.use(name, now)
+	p.branch.note(c)
+	return c
 }
 
 // Find is Attach for a consumer that is present. It returns nil for any other.
@@ -92,8 +94,9 @@ func (p *Pool) use(name string, now mailbox.Time) *Consumer {
 }
 
 func (c *Consumer) letGo() {
-	if c.users--; c.users == 0 && (c.lastSeen == 0 || IsUnnamed(c.Name)) {
+	if c.users--; c.users == 0 && (c.lastSeen == 0 || IsUnnamed(c.Name) || c.pool.branch != nil) {
 		c.pool.uncount(c)
+		c.pool.branch.noteGone(c)
 		delete(c.pool.consumers, c.Name)
 	}
 }
@@ -104,6 +107,9 @@ func (p *Pool) Touch(name string, now mailbox.Time) {
 	defer p.mu.Unlock()
 	if c := p.consumers[name]; c != nil && c.lastSeen != 0 {
 		c.lastSeen = max(c.lastSeen, now)
+		if change := p.branch.note(c); change != nil {
+			change.touched = true
+		}
 	}
 }
 
@@ -146,6 +152,7 @@ func (c *Consumer) Depart(ifSilentAt mailbox.Time) bool {
 	p.sealAll(c)
 	p.uncount(c)
 	c.lastSeen, c.wildcard, c.evicted, c.hasNews, c.lane, c.filters = 0, false, nil, false, "", false
+	p.recount(c)
 	p.advance()
 	return true
 }

@@ -24,6 +24,11 @@ func (q *Poll) signal() {
 func (c *Consumer) NoteRevocation(r mailbox.Revocation) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
+	c.pool.branch.noteRevocation(c, r)
+	c.noteRevocation(r)
+}
+
+func (c *Consumer) noteRevocation(r mailbox.Revocation) {
 	if len(c.revoked) < c.maxRevoked {
 		c.revoked = append(c.revoked, r)
 		for _, q := range c.polls {
@@ -47,7 +52,7 @@ func (q *Poll) Take() ([]mailbox.Handout, []mailbox.Revocation, error) {
 	for i := range handouts {
 		q.bytes -= len(handouts[i].Message.Content)
 	}
-	if q.err == nil && q.sealed && q.arrived == q.claimed {
+	if q.err == nil && q.isOver() {
 		return handouts, revoked, ErrSealed
 	}
 	if wasFull {

@@ -1,67 +1,11 @@
 package shard
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 
 	"github.com/cubbymq/cubby/internal/fault"
 )
-
-// A Command asks a shard for something whose result is an R.
-type Command[R any] interface {
-	run(e *loop, c *call, result *R)
-}
-
-// Done is the result of a command that has nothing to report.
-type Done struct{}
-
-// A Future is a command on its way. Commands for one mailbox take effect in the
-// order in which they were started.
-type Future[R any] struct {
-	call
-	command Command[R]
-	result  R
-}
-
-// Start hands a command to a shard without waiting.
-func Start[R any](s *Shard, command Command[R]) *Future[R] {
-	f := &Future[R]{command: command}
-	f.done, f.starter, f.inbox = make(chan struct{}), f, s.inbox.Load()
-	if d, ok := command.(deferrable); ok {
-		f.load = d.load()
-	}
-	// Once admitted, the call is the loop's.
-	if err := f.inbox.admit(&f.call); err != nil {
-		f.err = err
-		close(f.done)
-	}
-	return f
-}
-
-// Do runs a command and waits for its result.
-func Do[R any](ctx context.Context, s *Shard, command Command[R]) (R, error) {
-	return Start(s, command).Wait(ctx)
-}
-
-func (f *Future[R]) start(e *loop) { f.command.run(e, &f.call, &f.result) }
-
-// Wait returns the result once everything that it reflects is durable. If ctx
-// ends first, the command may still take effect.
-func (f *Future[R]) Wait(ctx context.Context) (R, error) {
-	select {
-	case <-f.done:
-		return f.result, f.err
-	case <-ctx.Done():
-		f.inbox.post(func() {
-			if f.abandoned = true; f.onAbandon != nil {
-				f.onAbandon()
-			}
-		})
-		var none R
-		return none, ctx.Err()
-	}
-}
 
 // A call is the loop's side of a command, or of a job that the loop set itself.
 type call struct {
@@ -124,11 +68,16 @@ type inbox struct {
 	calls, bytes atomic.Int64 // admitted and not yet answered
 	wake         chan struct{}
 
-	mu     sync.Mutex
-	queue  []*call
-	jobs   []func()
-	closed error
+	mu    sync.Mutex
+	queue []*call
+	jobs  []func()
+	// refusing is why no call is admitted, and closed says that no job is either.
+	refusing error
+	closed   bool
 }
+
+// closedInbox stands in for a loop while there is none.
+func closedInbox(refusal error) *inbox { return &inbox{refusing: refusal, closed: true} }
 
 func (in *inbox) admit(c *call) error {
 	switch calls := in.calls.Load(); {
@@ -140,8 +89,8 @@ func (in *inbox) admit(c *call) error {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.closed != nil {
-		return in.closed
+	if in.refusing != nil {
+		return in.refusing
 	}
 	in.calls.Add(1)
 	in.bytes.Add(int64(c.load.bytes))
@@ -155,7 +104,7 @@ func (in *inbox) admit(c *call) error {
 func (in *inbox) post(job func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.closed == nil {
+	if !in.closed {
 		in.jobs = append(in.jobs, job)
 		in.signal()
 	}
@@ -179,17 +128,24 @@ func (in *inbox) take(calls []*call, jobs []func()) ([]*call, []func()) {
 	return calls, jobs
 }
 
+// refuse turns later calls away, while the loop finishes those that it has.
+func (in *inbox) refuse(refusal error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.refusing = refusal
+}
+
 // close refuses every later call, and returns those that are still waiting.
 func (in *inbox) close(refusal error) []*call {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	waiting := in.queue
-	in.closed, in.queue, in.jobs = refusal, nil, nil
+	in.refusing, in.closed, in.queue, in.jobs = refusal, true, nil, nil
 	return waiting
 }
 
 func (in *inbox) refusal() error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.closed
+	return in.refusing
 }

@@ -253,7 +253,7 @@ func (e *loop) lease(b *box, g *group, c *mailbox.Cursor, claim credit.Claim, me
 	poll := claim.Poll
 	m := e.member(g, poll.Consumer.Name)
 	lease := mailbox.Lease{Holder: m.name, Lane: poll.Lane, Term: cmp.Or(poll.Lease, g.Terms.Lease), Poll: poll.ID}
-	lease.Renewed, lease.Alone = poll.Push, poll.Push && !poll.Streams
+	lease.Renewed, lease.Alone = poll.Push, poll.Push && !poll.IsForStream()
 	for {
 		m.leases++
 		handout := b.Handout(e.step.Lease(c, message, lease), message)

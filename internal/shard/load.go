@@ -196,9 +196,10 @@ func (e *loop) loadMissing(b *box) bool {
 
 // fetched is what has been read for one task.
 type fetched struct {
-	rows  map[string][]byte
-	times map[mailbox.Time]uint64
-	due   *HeldPage
+	rows      map[string][]byte
+	times     map[mailbox.Time]uint64
+	due       *HeldPage
+	admission *admission
 }
 
 func (b *box) results() *fetched {

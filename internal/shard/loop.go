@@ -11,8 +11,12 @@ import (
 	"github.com/cubbymq/cubby/internal/store"
 )
 
-// longestSleep keeps a jump of the wall clock from delaying timers for long.
-const longestSleep = 10 * time.Minute
+const (
+	// longestSleep keeps a jump of the wall clock from delaying timers for long.
+	longestSleep = 10 * time.Minute
+	// lastOrders is how long a loop that is stopping goes on with the calls that it has.
+	lastOrders = 200 * time.Millisecond
+)
 
 // A loop is everything that a shard knows between one load and the next
 // failure. Only its own goroutine touches it.
@@ -41,6 +45,8 @@ type loop struct {
 	chores    chores
 	saver     saver
 	producers map[uint64]*producer
+	// admissions is used only in a cluster.
+	admissions admissions
 
 	position store.Position
 	batch    *batch
@@ -61,25 +67,26 @@ type loop struct {
 
 func newLoop(config Config, journal store.Shard) *loop {
 	e := &loop{
-		Config:    config,
-		journal:   journal,
-		inbox:     &inbox{wake: make(chan struct{}, 1)},
-		now:       mailbox.TimeOf(time.Now()),
-		coder:     codec.NewWriter(nil),
-		topics:    map[TopicID]*topic{},
-		groups:    map[mailbox.GroupID]*group{},
-		windows:   map[string]*topic{},
-		rows:      newRows(),
-		producers: map[uint64]*producer{},
-		batch:     newBatch(),
-		open:      map[*call]struct{}{},
-		sweeping:  map[*topic]struct{}{},
+		Config:     config,
+		journal:    journal,
+		inbox:      &inbox{wake: make(chan struct{}, 1)},
+		now:        mailbox.TimeOf(time.Now()),
+		coder:      codec.NewWriter(nil),
+		topics:     map[TopicID]*topic{},
+		groups:     map[mailbox.GroupID]*group{},
+		windows:    map[string]*topic{},
+		rows:       newRows(),
+		producers:  map[uint64]*producer{},
+		batch:      newBatch(),
+		open:       map[*call]struct{}{},
+		sweeping:   map[*topic]struct{}{},
+		admissions: newAdmissions(),
 	}
 	e.chores.agenda, e.shelf = newAgenda(choresKey()), e.newShelving()
 	return e
 }
 
-// run serves until ctx ends or storage fails.
+// run serves until ctx ends or storage fails, and returns which.
 func (e *loop) run(ctx context.Context) error {
 	alarm, alarmAt := time.NewTimer(longestSleep), mailbox.Never
 	defer alarm.Stop()
@@ -100,10 +107,36 @@ func (e *loop) run(ctx context.Context) error {
 		case <-alarm.C:
 			alarmAt = mailbox.Never
 		case <-ctx.Done():
-			return e.shutDown(errStopping)
+			e.windDown()
+			return errStopping
 		}
 	}
-	return e.shutDown(e.failure)
+	return e.failure
+}
+
+// windDown spares the calls that wait for a read or a checkpoint an uncertain outcome.
+func (e *loop) windDown() {
+	e.inbox.refuse(e.unavailable(errStopping))
+	timeout := time.After(lastOrders)
+	for e.failure == nil {
+		if e.turn(e.inbox.take(nil, nil)); !e.isAtWork() {
+			return
+		}
+		select {
+		case <-e.inbox.wake:
+		case <-timeout:
+			return
+		}
+	}
+}
+
+func (e *loop) isAtWork() bool {
+	for c := range e.open {
+		if !c.load.lingers {
+			return true
+		}
+	}
+	return len(e.held) > 0
 }
 
 // turn is one batch: it ends in at most one journal record.
@@ -135,6 +168,7 @@ func (e *loop) turn(calls []*call, jobs []func()) {
 	}
 	e.flush()
 	e.startReads()
+	e.startAdmissions()
 	e.maybeCheckpoint()
 	e.trimCache()
 }
@@ -203,13 +237,19 @@ func (e *loop) background(work, done func()) {
 
 // shutDown answers every call and gives back what the shard had of its host's.
 func (e *loop) shutDown(cause error) error {
-	for _, c := range append(e.inbox.close(unavailable(cause)), e.held...) {
-		c.answer(unavailable(cause))
+	refusal := e.unavailable(cause)
+	for _, c := range append(e.inbox.close(refusal), e.held...) {
+		c.answer(refusal)
 	}
 	e.batch.release(cause)
 	for c := range e.open {
-		c.answer(uncertain(cause))
+		if c.load.lingers { // it only reads
+			c.answer(refusal)
+		} else {
+			c.answer(uncertain(cause))
+		}
 	}
+	e.admissions.cancel()
 	e.workers.Wait()
 	e.leaveHost()
 	return errors.Join(e.lastCheckpoint(), e.journal.Close())

@@ -34,9 +34,9 @@ func (cmd Describe) run(e *loop, c *call, result *Described) {
 	}
 	e.visit(t, cmd.Mailbox, task{call: c, run: func(b *box, _ int) bool {
 		if result.Created = !b.Exists; cmd.Change != nil {
-			if _, err := e.ensure(b, nil); err != nil {
+			if done, err := e.ensure(b, nil); !done || err != nil {
 				c.fail(err)
-				return true
+				return done
 			}
 			e.step.Configure(cmd.Change)
 		}

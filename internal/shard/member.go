@@ -175,7 +175,9 @@ func (m *member) list(name string, to listing) {
 func (m *member) weigh(name string, l listing, sign int) {
 	if l.standing != unlisted {
 		m.seat.Digest += uint64(sign) * credit.Digest(name, l.lane)
-		m.seat.Listed += sign
+		if m.seat.Listed += sign; name == Wildcard {
+			m.seat.Wildcard = sign > 0
+		}
 	}
 	if l.standing == evicted {
 		m.seat.Evicted += sign

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -214,9 +215,16 @@ func (e *loop) resumeDelivery(c *call) {
 
 // leaveHost undoes goLive.
 func (e *loop) leaveHost() {
+	e.now = mailbox.TimeOf(time.Now())
 	e.eachLease(func(_ *box, g *group, d *mailbox.Delivery) {
+		if !d.Renewed {
+			g.pool.Touch(d.Holder, e.now) // it may have been present only by its lease
+		}
 		g.members[d.Holder].consumer.Release(d.Control, &d.Lease)
 	})
+	for t := range e.admissions.asking {
+		e.endAdmission(t)
+	}
 	for _, g := range e.groups {
 		for _, m := range g.members {
 			e.dropMember(m)

@@ -38,6 +38,9 @@ func Of(name string, n int) int {
 // A Host is what shards share. Its methods are called from their loops, so they
 // must not wait for a shard.
 type Host interface {
+	// Refresh makes the catalog as new as any that the shard may have seen on another
+	// node. It is called before a loop starts, and may wait for the others.
+	Refresh(context.Context) error
 	// Catalog returns every topic and group, for a shard that is opening.
 	Catalog() Configure
 	// Pool returns a group's consumers.
@@ -59,6 +62,17 @@ type Config struct {
 	Host   Host
 	Memory int // bytes of cache
 	Logger *slog.Logger
+	// Cluster is nil if every shard is on this machine.
+	Cluster Cluster
+}
+
+// A Cluster is what a shard needs of its host when others are on other nodes.
+type Cluster interface {
+	// Reserve adds up to wanted mailboxes to a topic's census, as far as quota allows
+	// on all nodes together, and returns how many. It is called off the loop.
+	Reserve(ctx context.Context, topic TopicID, wanted, quota int64) (int64, error)
+	// Changed is called after [Shard.IsLive] has.
+	Changed()
 }
 
 // reopenDelay is the pause between tries to reopen a shard that failed.
@@ -69,22 +83,38 @@ const reopenDelay = 250 * time.Millisecond
 type Shard struct {
 	config  Config
 	inbox   atomic.Pointer[inbox]
+	live    atomic.Bool
 	stop    context.CancelFunc
 	stopped chan struct{}
 	err     error // of the last loop's shutdown
 }
 
-// Open recovers a shard and starts it.
-func Open(ctx context.Context, config Config) (*Shard, error) {
+// New returns a shard that is closed. It may be opened and closed any number of
+// times, by one goroutine at a time.
+func New(config Config) *Shard {
 	config.Logger = config.Logger.With("shard", config.ID)
-	s := &Shard{config: config, stopped: make(chan struct{})}
+	s := &Shard{config: config}
+	s.inbox.Store(closedInbox(config.unavailable(errStopping)))
+	return s
+}
+
+// Open recovers a shard and starts it.
+func (s *Shard) Open(ctx context.Context) error {
 	first, err := s.open(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("open shard %d: %w", config.ID, err)
+		return fmt.Errorf("open shard %d: %w", s.config.ID, err)
 	}
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.launch(context.WithoutCancel(ctx), first)
+	return nil
+}
+
+// Launch is Open in the background, and keeps trying.
+func (s *Shard) Launch() { s.launch(context.Background(), nil) }
+
+func (s *Shard) launch(ctx context.Context, first *loop) {
+	ctx, s.stop = context.WithCancel(ctx)
+	s.stopped, s.err = make(chan struct{}), nil
 	go s.supervise(ctx, first)
-	return s, nil
 }
 
 func (s *Shard) open(ctx context.Context) (*loop, error) {
@@ -93,59 +123,110 @@ func (s *Shard) open(ctx context.Context) (*loop, error) {
 		return nil, err
 	}
 	e := newLoop(s.config, journal)
-	if err := e.recover(); err != nil {
+	if err = e.recover(); err == nil {
+		// An older catalog would retire the topics that it lacks.
+		err = s.config.Host.Refresh(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, journal.Close())
 	}
 	// In this order, a change to the catalog is either read here or arrives as
 	// a command.
 	s.inbox.Store(e.inbox)
 	e.goLive(s.config.Host.Catalog())
+	s.setLive(true)
 	return e, nil
+}
+
+func (s *Shard) setLive(live bool) {
+	if s.live.Store(live); s.config.Cluster != nil {
+		s.config.Cluster.Changed()
+	}
 }
 
 func (s *Shard) supervise(ctx context.Context, e *loop) {
 	defer close(s.stopped)
+	defer func() { s.inbox.Store(closedInbox(s.config.unavailable(errStopping))) }()
+	if e == nil {
+		e = s.reopen(ctx, nil)
+	}
 	for e != nil {
-		err := e.run(ctx)
-		if ctx.Err() != nil {
+		cause := e.run(ctx)
+		s.setLive(false)
+		if err := e.shutDown(cause); ctx.Err() != nil {
 			s.err = err
 			return
 		}
-		s.config.Logger.Error("shard stopped, and will reload", "error", err)
-		e = s.reopen(ctx, err)
+		s.config.Logger.Error("shard stopped, and will reload", "error", cause)
+		e = s.reopen(ctx, cause)
 	}
 }
 
+// reopen returns nil if ctx ends first. With no cause, it is the first opening.
 func (s *Shard) reopen(ctx context.Context, cause error) *loop {
 	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(reopenDelay):
+		if cause != nil {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(reopenDelay):
+			}
 		}
 		e, err := s.open(ctx)
-		if err == nil {
+		switch {
+		case err == nil && cause != nil:
 			s.config.Logger.Info("shard reloaded")
 			return e
-		}
-		if err.Error() != cause.Error() {
-			s.config.Logger.Error("shard cannot reload yet", "error", err)
+		case err == nil, ctx.Err() != nil:
+			return e
+		case cause == nil || err.Error() != cause.Error():
+			s.config.Logger.Error("shard cannot load yet", "error", err)
 		}
 		cause = err
+		s.inbox.Store(closedInbox(s.config.unavailable(cause)))
 	}
 }
+
+// Submit is part of [Port].
+func (s *Shard) Submit(errand Errand) {
+	c := errand.asCall()
+	c.inbox = s.inbox.Load()
+	// Once admitted, the call is the loop's.
+	if err := c.inbox.admit(c); err != nil {
+		errand.Answer(err)
+	}
+}
+
+// Outwait is part of [Port].
+func (*Shard) Outwait(context.Context, time.Time) bool { return false }
 
 // Ready returns why the shard is refusing commands, or nil.
 func (s *Shard) Ready() error { return s.inbox.Load().refusal() }
 
-// Close writes a last checkpoint and stops the shard.
+// IsLive reports whether the host knows of all its consumers, work and mailboxes.
+func (s *Shard) IsLive() bool { return s.live.Load() }
+
+// Close finishes the commands that have begun, writes a last checkpoint and stops
+// the shard, unless it is closed already.
 func (s *Shard) Close() error {
+	if s.stop == nil {
+		return nil
+	}
 	s.stop()
 	<-s.stopped
+	s.stop = nil
 	return s.err
 }
 
 var errStopping = errors.New("the broker is stopping")
+
+// unavailable is the function of that name, for a cause that may be a change of owner.
+func (c *Config) unavailable(cause error) error {
+	if c.Cluster != nil && errors.Is(cause, errStopping) || errors.Is(cause, store.ErrFenced) {
+		return fault.Moving("shard %d is moving to another node, and nothing was changed; retry shortly", c.ID)
+	}
+	return unavailable(cause)
+}
 
 // unavailable words a storage failure for a command that it kept from starting.
 func unavailable(cause error) error {

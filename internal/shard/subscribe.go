@@ -183,8 +183,8 @@ func (cmd Leave) run(e *loop, c *call, _ *Done) {
 	e.abandon(c, g, m.name, cmd.Clean, func(string, *mailbox.Delivery) bool { return true })
 }
 
-// Undeliver takes back, at no cost, leases that never reached their consumer:
-// those of one poll, or if Poll is zero, all but those in Except.
+// Undeliver takes back, at no cost, leases that never reached their consumer: those
+// of one poll, or of any if Poll is zero, apart from those in Except.
 type Undeliver struct {
 	Group    mailbox.GroupID
 	Consumer string

@@ -196,10 +196,8 @@ func (e *loop) openCursor(b *box, g *group) bool {
 func (e *loop) ensure(b *box, g *group) (done bool, err error) {
 	t := b.topic
 	if !b.Exists {
-		if count := t.census.Add(1); t.MaxMailboxes > 0 && count > t.MaxMailboxes {
-			t.census.Add(-1)
-			return true, fault.New(fault.TooManyMailboxes,
-				"mailbox %q cannot be created: the topic is at its max_mailboxes of %d", b.Name, t.MaxMailboxes)
+		if done, err := e.admit(b); !done || err != nil {
+			return done, err
 		}
 		e.step.Create(e.meta.highWater)
 		// An empty mailbox needs no reads, so none of this has to wait.

@@ -1,0 +1,77 @@
+package broker
+
+import (
+	"context"
+	"maps"
+
+	"github.com/cubbymq/cubby/internal/lane"
+	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/peer"
+)
+
+// An overview is what a group's figures need from its desk.
+type overview struct {
+	Consumers map[string]int // that have a name, by lane
+	Plan      *lane.Plan
+}
+
+func (d *desk) overview() overview {
+	o := overview{map[string]int{}, d.steering.plan.Load()}
+	for _, c := range d.pool.Statuses() {
+		o.Consumers[c.Lane]++
+	}
+	return o
+}
+
+// An overviewJob first has the shards follow the group's present rules.
+type overviewJob struct{}
+
+func (overviewJob) do(_ context.Context, b *Broker, d *desk) (overview, error) {
+	b.steer(d)
+	return d.overview(), nil
+}
+
+// steerGroup follows a change of rules that is stored. If the group's home is moving, the
+// next one starts from those.
+func (b *Broker) steerGroup(ctx context.Context, g *group) {
+	_, _ = atDesk(context.WithoutCancel(ctx), b, g, overviewJob{})
+}
+
+// An overviewsCall asks for those of the groups that have their home with one shard.
+type overviewsCall struct{ Shard int }
+
+type overviews = map[mailbox.GroupID]overview
+
+func overviewsOf(desks []*desk) overviews {
+	all := overviews{}
+	for _, d := range desks {
+		all[d.id()] = d.overview()
+	}
+	return all
+}
+
+func (b *Broker) allOverviews(ctx context.Context) (overviews, error) {
+	if b.node == nil {
+		return overviewsOf(b.desks()), nil
+	}
+	all := overviews{}
+	for id := range b.shards {
+		err := b.node.AtOwner(ctx, id, func(p *peer.Peer) error {
+			some, err := peer.Call[overviewsCall, overviews](ctx, p, overviewsCall{id})
+			maps.Copy(all, some)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (n *node) answerOverviews(ctx context.Context, call overviewsCall) (overviews, error) {
+	h, err := n.findHome(ctx, uint64(call.Shard), 0)
+	if err != nil {
+		return nil, err
+	}
+	return overviewsOf(h.allDesks()), nil
+}
