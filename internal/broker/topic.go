@@ -35,6 +35,12 @@ type TopicPatch struct {
 	Description patch.Field[string]
 	mailbox.Overrides
 	MaxMailboxes patch.Field[int64]
+	ExpiryPaused patch.Field[bool]
+}
+
+// onlyPauses reports whether p pauses or resumes expiry, and does nothing else.
+func (p *TopicPatch) onlyPauses() bool {
+	return p.ExpiryPaused.Given && *p == TopicPatch{ExpiryPaused: p.ExpiryPaused}
 }
 
 func (p *TopicPatch) apply(s *TopicSettings) error {
@@ -42,6 +48,7 @@ func (p *TopicPatch) apply(s *TopicSettings) error {
 	p.Description.Apply(&s.Description, "")
 	p.Apply(&s.Policy, defaultTopic.Policy)
 	p.MaxMailboxes.Apply(&s.MaxMailboxes, 0)
+	p.ExpiryPaused.Apply(&s.Paused, false)
 	if s.MaxMailboxes != 0 && !s.Type.IsOrdered() && s.Type.check() == nil {
 		return fault.New(fault.InvalidSetting, "a %s topic has a fixed number of mailboxes, so max_mailboxes does not apply", s.Type)
 	}
@@ -99,8 +106,10 @@ func (b *Broker) PutTopic(ctx context.Context, name string, settings TopicPatch)
 
 // putTopic, for a first use, leaves alone a topic that another has just created.
 func (b *Broker) putTopic(ctx context.Context, name string, settings *TopicPatch, firstUse bool) (t *topic, created bool, err error) {
-	if err := checkTopicName(name); err != nil {
-		return nil, false, err
+	// A window's pause is the one setting that it has. It cannot be created here.
+	badName := checkTopicName(name)
+	if badName != nil && (!isWindow(name) || !settings.onlyPauses()) {
+		return nil, false, badName
 	}
 	c := b.catalog
 	err = c.edit(ctx, func() (*change, error) {
@@ -114,6 +123,8 @@ func (b *Broker) putTopic(ctx context.Context, name string, settings *TopicPatch
 		switch created = t == nil; {
 		case err != nil:
 			return nil, err
+		case created && badName != nil:
+			return nil, badName
 		case created:
 			return c.addTopic(&r)
 		case r.Type != t.kind():

@@ -24,7 +24,7 @@ func (s *Step) Due() [Chores]Time {
 	if p := s.policy(); s.Topic.Layout == Ticket {
 		due[Reaping] = s.ticketEndsAt()
 	} else {
-		due[Reaping], due[Waking] = min(s.expiresAt(&p), s.trimsAt(&p)), m.Held().DueAt()
+		due[Reaping], due[Waking] = min(s.expiresAt(&p), s.trimsAt(&p)), s.holdsEndAt()
 	}
 	for i := range m.Cursors {
 		for j := range m.Cursors[i].Open {
@@ -42,6 +42,8 @@ func (s *Step) expiresAt(p *Policy) Time {
 	m := s.Box
 	idle := m.LastWrite.Add(p.Expiration)
 	switch {
+	case p.Paused:
+		return Never
 	case s.Topic.Layout == Fleeting && m.End == m.Base:
 		return idle
 	case s.Topic.Layout == Fleeting && m.End == m.First:
@@ -60,7 +62,7 @@ func (s *Step) expiresAt(p *Policy) Time {
 // trimsAt leaves some slack, so that a steady stream is trimmed in batches.
 func (s *Step) trimsAt(p *Policy) Time {
 	m := s.Box
-	if p.Retention == 0 || m.First == m.End {
+	if !p.trims() || m.First == m.End {
 		return Never
 	}
 	slack := min(p.Retention/20, time.Minute)

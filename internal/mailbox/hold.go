@@ -16,6 +16,8 @@ type Holding struct {
 	// Next is no later than the first of their times, or zero.
 	Next   Time
 	serial uint64
+	// tentative says that they are transactions. A queue never holds both kinds.
+	tentative bool
 }
 
 func (h *Holding) code(c *codec.Coder) {
@@ -23,6 +25,7 @@ func (h *Holding) code(c *codec.Coder) {
 	codec.Int(c, &h.Bytes)
 	codec.Fixed(c, &h.Next)
 	codec.Uint(c, &h.serial)
+	codec.Flags(c, &h.tentative)
 }
 
 // Held returns what m holds.
@@ -40,6 +43,17 @@ func (h Holding) DueAt() Time {
 	}
 	return (h.Next + holdGrain - 1) / holdGrain * holdGrain
 }
+
+// holdsEndAt is [Holding.DueAt], but a pause keeps transactions open. Delayed
+// messages still fall due, which loses nothing.
+func (s *Step) holdsEndAt() Time {
+	if s.keepsTransactions() {
+		return Never
+	}
+	return s.Box.Held().DueAt()
+}
+
+func (s *Step) keepsTransactions() bool { return s.Topic.Policy.Paused && s.Box.Held().tentative }
 
 // A HeldMessage waits until its time, or a verdict before that. Its time and its
 // id name it.
@@ -95,6 +109,9 @@ func (s *Step) EndHold(h *HeldMessage, ending Ending, requestID string) {
 
 // EndDueHolds ends the holds whose time has come. next is that of the first one left.
 func (s *Step) EndDueHolds(due []HeldMessage, next Time) {
+	if s.keepsTransactions() {
+		return
+	}
 	for i := range due {
 		ending := Commit
 		if due[i].Tentative {
@@ -115,6 +132,7 @@ func (s *Step) applyToHolding(e *Event) {
 			h.Next = e.Held.Until
 		}
 		h.Count, h.Bytes, h.serial = h.Count+1, h.Bytes+int64(len(e.Held.Content)), h.serial+1
+		h.tentative = e.Held.Tentative
 	case Unheld:
 		h.Count, h.Bytes = h.Count-1, h.Bytes-e.Bytes
 		if counter, counted := endingCounters[e.Ending]; counted {

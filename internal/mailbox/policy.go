@@ -15,17 +15,22 @@ type Policy struct {
 	KeepUnsettled time.Duration
 	MaxMessages   int64 // 0 is no quota
 	MaxBytes      int64 // 0 is no quota
+	// Paused holds off all that removes messages by age. No mailbox overrides it.
+	Paused bool
 }
 
 // Code is the stored layout of a policy.
 func (p *Policy) Code(c *codec.Coder) {
-	codec.Flags(c, &p.AutoDelete)
+	codec.Flags(c, &p.AutoDelete, &p.Paused)
 	codec.Int(c, &p.Expiration)
 	codec.Int(c, &p.Retention)
 	codec.Int(c, &p.KeepUnsettled)
 	codec.Int(c, &p.MaxMessages)
 	codec.Int(c, &p.MaxBytes)
 }
+
+// trims reports whether messages are removed for being old.
+func (p *Policy) trims() bool { return p.Retention != 0 && !p.Paused }
 
 // Overrides is a change to a [Policy]. A mailbox keeps the one that it lays
 // over its topic's.

@@ -60,7 +60,7 @@ func (s *Step) applyClosed(e *Event) {
 // ticketEndsAt is when retention takes a ticket's message, which is unsettled.
 func (s *Step) ticketEndsAt() Time {
 	p := &s.Topic.Policy
-	if p.Retention == 0 || s.Box.Deadline() != Never {
+	if !p.trims() || s.Box.Deadline() != Never {
 		return Never
 	}
 	return s.Box.FirstAt.Add(max(p.Retention, p.KeepUnsettled))
@@ -70,7 +70,7 @@ func (s *Step) ticketEndsAt() Time {
 // then needs a visit when the tickets for its first message are gone.
 func (s *Step) AwaitsTickets() bool {
 	m, p := s.Box, s.policy()
-	return m.First < m.End && m.First >= s.belowTickets(m.End) && s.trimsAt(&p) == Never && p.Retention != 0
+	return m.First < m.End && m.First >= s.belowTickets(m.End) && s.trimsAt(&p) == Never && p.trims()
 }
 
 // belowTickets lowers an offset to that of the first message that a ticket may need.

@@ -34,6 +34,7 @@ func (a *api) putTopic(c *call, req *wire.TopicPatch) (wire.Topic, error) {
 		Description:  req.Description.Field(),
 		Overrides:    overridesOf(&req.PolicyPatch),
 		MaxMailboxes: req.MaxMailboxes.Field(),
+		ExpiryPaused: req.ExpiryPaused.Field(),
 	})
 	if err != nil {
 		return wire.Topic{}, err
@@ -69,6 +70,7 @@ func (a *api) topicReply(c *call, topic broker.Topic) (wire.Topic, error) {
 		Description:  topic.Description,
 		Policy:       policyReply(topic.Policy),
 		MaxMailboxes: quotaReply(topic.MaxMailboxes),
+		ExpiryPaused: topic.Paused,
 
 		Mailboxes:             stats.Mailboxes,
 		Messages:              stats.Messages,

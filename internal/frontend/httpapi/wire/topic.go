@@ -29,6 +29,7 @@ type TopicPatch struct {
 	Description Setting[string] `json:"description,omitzero" doc:"Free text."`
 	PolicyPatch
 	MaxMailboxes Setting[int64] `json:"max_mailboxes,omitzero" doc:"The most mailboxes in the topic. 0, the default, is no quota."`
+	ExpiryPaused Setting[bool]  `json:"expiry_paused,omitzero" doc:"Remove nothing for its age: no idle mailbox, old message or open transaction. A restore sets it."`
 }
 
 // A Topic is a topic's settings and figures.
@@ -41,6 +42,7 @@ type Topic struct {
 	Description string    `json:"description" doc:"Free text."`
 	Policy
 	MaxMailboxes *int64 `json:"max_mailboxes" doc:"The most mailboxes in the topic, or null."`
+	ExpiryPaused bool   `json:"expiry_paused" doc:"Whether nothing is being removed for its age."`
 
 	Mailboxes             int64 `json:"mailboxes" doc:"Mailboxes that exist now."`
 	Messages              int64 `json:"messages" doc:"Messages stored now."`
