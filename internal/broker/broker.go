@@ -89,6 +89,7 @@ func Open(ctx context.Context, st store.Store, options Options) (*Broker, error)
 		_ = b.Close() // the failure to open is the one worth reporting
 		return nil, err
 	}
+	b.warnOfPauses()
 	b.janitor.Go(b.keepHouse)
 	return b, nil
 }

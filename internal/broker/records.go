@@ -2,6 +2,7 @@ package broker
 
 import (
 	"encoding/binary"
+	"errors"
 	"maps"
 	"slices"
 
@@ -16,6 +17,12 @@ const (
 	topicRow
 	groupRow
 )
+
+// restoringRow is the key of a row that marks a store as half restored. It sorts
+// before every other.
+const restoringRow byte = 0
+
+var errHalfRestored = errors.New("the store holds only part of a backup: run cubby restore again")
 
 // A topicRecord is a topic as the catalog stores it.
 type topicRecord struct {

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -71,6 +72,8 @@ func (c *catalog) compare(rows []store.Row) ([]*change, error) {
 			delete(groups, ch.group.id)
 		case err == nil && ch.group == nil:
 			continue
+		case errors.Is(err, errHalfRestored):
+			return nil, err
 		default:
 			return nil, fmt.Errorf("%w: catalog row %q: %w", store.ErrCorrupt, row.Key, codec.ErrMalformed)
 		}
@@ -91,6 +94,8 @@ func (c *catalog) compare(rows []store.Row) ([]*change, error) {
 
 func (c *catalog) parseRow(row store.Row) (*change, error) {
 	switch row.Key[0] {
+	case restoringRow:
+		return nil, errHalfRestored
 	case lastIDRow:
 		return &change{}, codec.Decode(row.Value, c.codeLastID)
 	case topicRow:

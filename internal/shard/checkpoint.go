@@ -39,6 +39,8 @@ type saver struct {
 	pinned, pinnedBySaving int
 	journaled              int
 	running                *snapshot
+	// waiters are the calls of [Save] that the next checkpoint answers.
+	waiters []*call
 }
 
 // unsaved notes a change that holds on to so many bytes until it is saved.
@@ -67,9 +69,13 @@ func (e *loop) maybeCheckpoint() {
 		return
 	}
 	clockWentBack := e.now < s.since
-	if max(s.pinned, s.journaled) >= e.budget()/3 || e.now >= s.next() || clockWentBack {
-		snap := e.snapshot()
-		e.background(func() { snap.err = snap.write(e.journal) }, e.endCheckpoint)
+	if max(s.pinned, s.journaled) >= e.budget()/3 || e.now >= s.next() || clockWentBack || len(s.waiters) > 0 {
+		snap, waiters := e.snapshot(), s.waiters
+		s.waiters = nil
+		e.background(func() { snap.err = snap.write(e.journal) }, func() {
+			e.endCheckpoint()
+			e.answerSaves(waiters)
+		})
 	}
 }
 

@@ -40,6 +40,7 @@ func init() {
 	travels(Reoffer{})
 	travels(Report{})
 	travels(Rewind{})
+	travels(Save{})
 	travels(Send{})
 	travels(Settle{})
 	travels(Subscribe{})
@@ -52,7 +53,7 @@ func NameOf(command any) string { return reflect.TypeOf(command).Name() }
 // OnlyReads reports whether a command is safe to repeat when its answer is lost.
 func OnlyReads(command any) bool {
 	switch command.(type) {
-	case Cursors, Holds, Letters, Mailboxes, Read, Report:
+	case Cursors, Holds, Letters, Mailboxes, Read, Report, Save:
 		return true
 	default:
 		return false

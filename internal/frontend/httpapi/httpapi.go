@@ -41,6 +41,7 @@ type limits struct {
 	sendMemory   int64         // for the bodies of all sends in progress
 	otherMemory  int64         // for all other bodies, so that sends cannot crowd out acks
 	streams      int64
+	backups      int64
 }
 
 var defaultLimits = limits{
@@ -50,6 +51,7 @@ var defaultLimits = limits{
 	sendMemory:   64 << 20,
 	otherMemory:  32 << 20,
 	streams:      100_000,
+	backups:      2,
 }
 
 type api struct {
@@ -63,7 +65,7 @@ type api struct {
 	openAPI func() ([]byte, error)
 
 	sendMemory, otherMemory budget
-	streams                 atomic.Int64
+	streams, backups        atomic.Int64
 }
 
 // New returns the API of b. It sets its own deadlines for bodies and replies, so

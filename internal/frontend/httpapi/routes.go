@@ -284,6 +284,15 @@ func (a *api) serverRoutes() []route {
 		summary: "Identify the broker",
 		doc:     "Its version, its store and the way to this document.",
 	}, {
+		method: http.MethodGet, path: "/v1/cluster", id: "getCluster", action: answer(a.getCluster),
+		summary: "Show nodes and shards",
+		doc:     "As the node that answers sees them.",
+	}, {
+		method: http.MethodGet, path: "/v1/backup", id: "getBackup", action: raw(wire.BackupType, a.backup),
+		summary: "Take a backup",
+		doc: "Streams everything that was acknowledged before the request, for cubby restore to load. " +
+			"If it fails halfway, the connection is broken off and the backup has no end mark.",
+	}, {
 		method: http.MethodGet, path: "/healthz", id: "getHealth", action: answer(health),
 		summary: "Check that the process lives",
 		doc:     "Succeeds even while storage is unavailable.",
