@@ -11,7 +11,7 @@ import (
 func newProcessRig(t *testing.T, kind client.TopicType) (*rig, *harness.Broker) {
 	t.Parallel()
 	b := harness.Start(t)
-	return rigFor(t, b.GRPC, b.HTTP, kind), b
+	return rigFor(t, b.GRPC(), b.HTTP(), kind), b
 }
 
 func TestPipelineAcrossCrashes(t *testing.T) {

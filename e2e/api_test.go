@@ -57,7 +57,7 @@ func try(b *harness.Broker, method, path string, request, reply any) error {
 			return err
 		}
 	}
-	req, err := http.NewRequest(method, b.HTTP+path, &body)
+	req, err := http.NewRequest(method, b.HTTP()+path, &body)
 	if err != nil {
 		return err
 	}

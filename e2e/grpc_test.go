@@ -23,9 +23,9 @@ var transports = map[string]credentials.TransportCredentials{
 	"TLS":       credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}),
 }
 
-func dialGRPC(t *testing.T, b *harness.Broker, transport string) (context.Context, *grpc.ClientConn) {
+func dialGRPC(t *testing.T, address, transport string) (context.Context, *grpc.ClientConn) {
 	t.Helper()
-	conn, err := grpc.NewClient(b.GRPC, grpc.WithTransportCredentials(transports[transport]))
+	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(transports[transport]))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,9 +64,10 @@ func liteSend(bodies ...string) *pb.SendMessageRequest {
 func TestOnePortTakesTLSAndPlaintext(t *testing.T) {
 	t.Parallel()
 	b := harness.Start(t)
-	connect(t, b.GRPC) // must not hold up those that follow
+	address := b.GRPC()
+	connect(t, address) // must not hold up those that follow
 	for transport := range transports {
-		ctx, conn := dialGRPC(t, b, transport)
+		ctx, conn := dialGRPC(t, address, transport)
 		reply, err := pb.NewMessagingServiceClient(conn).SendMessage(ctx, liteSend(transport))
 		if err != nil || reply.GetStatus().GetCode() != pb.Code_OK {
 			t.Fatalf("send over %s = %v, %v", transport, reply, err)
@@ -79,7 +80,7 @@ func TestOnePortTakesTLSAndPlaintext(t *testing.T) {
 
 func TestGRPCTakesALargestRequest(t *testing.T) {
 	t.Parallel()
-	ctx, conn := dialGRPC(t, harness.Start(t), "plaintext")
+	ctx, conn := dialGRPC(t, harness.Start(t).GRPC(), "plaintext")
 	body := strings.Repeat("x", 4<<20-4<<10)
 	reply, err := pb.NewMessagingServiceClient(conn).SendMessage(ctx, liteSend(body, body, body, body))
 	if err != nil || reply.GetStatus().GetCode() != pb.Code_OK || len(reply.GetEntries()) != 4 {

@@ -29,8 +29,8 @@ func TestStopEndsWaitsAndStreams(t *testing.T) {
 	b := harness.Start(t)
 	call[object](t, b, http.MethodPut, topicPath, object{})
 	call[object](t, b, http.MethodPut, groupPath, object{"wildcard": true})
-	connect(t, b.HTTP)
-	connect(t, b.GRPC)
+	connect(t, b.HTTP())
+	connect(t, b.GRPC())
 
 	waits := map[string]func() error{}
 	polled := make(chan error, 1)
@@ -39,7 +39,7 @@ func TestStopEndsWaitsAndStreams(t *testing.T) {
 	}()
 	waits["the long poll"] = func() error { return <-polled }
 
-	events, err := web.Get(b.HTTP + mailboxPath + "/events")
+	events, err := web.Get(b.HTTP() + mailboxPath + "/events")
 	if err != nil || events.StatusCode != http.StatusOK {
 		t.Fatalf("open an event stream: %v, %v", events, err)
 	}
@@ -66,7 +66,7 @@ func TestStopEndsWaitsAndStreams(t *testing.T) {
 
 func openTelemetry(t *testing.T, b *harness.Broker, transport string) (wait func() error) {
 	t.Helper()
-	ctx, conn := dialGRPC(t, b, transport)
+	ctx, conn := dialGRPC(t, b.GRPC(), transport)
 	stream, err := pb.NewMessagingServiceClient(conn).Telemetry(ctx)
 	if err != nil {
 		t.Fatal(err)
@@ -83,7 +83,7 @@ func openTelemetry(t *testing.T, b *harness.Broker, transport string) (wait func
 
 func openReceive(t *testing.T, b *harness.Broker, transport string) (wait func() error) {
 	t.Helper()
-	ctx, conn := dialGRPC(t, b, transport)
+	ctx, conn := dialGRPC(t, b.GRPC(), transport)
 	stream, err := pb.NewMessagingServiceClient(conn).ReceiveMessage(ctx, &pb.ReceiveMessageRequest{
 		Group:              &pb.Resource{Name: "agents"},
 		MessageQueue:       &pb.MessageQueue{Topic: &pb.Resource{Name: "chat"}},
@@ -109,10 +109,10 @@ func readToEnd[T any](next func() (T, error)) error {
 
 const lateBody = `{"body":"late"}`
 
-// beginSend returns once the broker is waiting for lateBody.
-func beginSend(t *testing.T, b *harness.Broker) (net.Conn, *bufio.Reader) {
+// beginSend returns once the node is waiting for lateBody.
+func beginSend(t *testing.T, n *harness.Node) (net.Conn, *bufio.Reader) {
 	t.Helper()
-	conn := connect(t, b.HTTP)
+	conn := connect(t, n.HTTP)
 	fmt.Fprintf(conn, "POST %s/messages HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", mailboxPath, len(lateBody))
 	replies := bufio.NewReader(conn)
 	wantStatus(t, replies, http.StatusContinue)
@@ -134,8 +134,9 @@ func wantStatus(t *testing.T, replies *bufio.Reader, want int) {
 func TestInterruptLetsARequestFinish(t *testing.T) {
 	t.Parallel()
 	b := harness.Start(t)
-	conn, replies := beginSend(t, b)
-	process := b.Signal(syscall.SIGINT)
+	n := b.Node()
+	conn, replies := beginSend(t, n)
+	process := n.Signal(syscall.SIGINT)
 	process.Await("draining")
 	fmt.Fprint(conn, lateBody)
 	wantStatus(t, replies, http.StatusOK)
@@ -150,12 +151,12 @@ func TestInterruptLetsARequestFinish(t *testing.T) {
 
 func TestStopGivesUpOnAStalledRequest(t *testing.T) {
 	t.Parallel()
-	b := harness.Start(t)
-	beginSend(t, b)
+	n := harness.Start(t).Node()
+	beginSend(t, n)
 
 	// A gRPC call that never sends its request. The call after it, on the same
 	// connection, shows that it has arrived.
-	ctx, conn := dialGRPC(t, b, "plaintext")
+	ctx, conn := dialGRPC(t, n.GRPC, "plaintext")
 	if _, err := conn.NewStream(ctx, &grpc.StreamDesc{}, pb.MessagingService_SendMessage_FullMethodName); err != nil {
 		t.Fatal(err)
 	}
@@ -163,27 +164,28 @@ func TestStopGivesUpOnAStalledRequest(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	b.Stop()
-	if !strings.Contains(b.Log(), cutShort) {
+	n.Stop()
+	if !strings.Contains(n.Log(), cutShort) {
 		t.Error("the broker did not say that it cut a connection")
 	}
 }
 
 func TestSecondSignalExitsAtOnce(t *testing.T) {
 	t.Parallel()
-	b := harness.Start(t)
-	beginSend(t, b)
-	b.Signal(syscall.SIGTERM).Await("draining")
-	if code := b.Signal(syscall.SIGTERM).Wait(); code != 1 || strings.Contains(b.Log(), cutShort) {
+	n := harness.Start(t).Node()
+	beginSend(t, n)
+	n.Signal(syscall.SIGTERM).Await("draining")
+	if code := n.Signal(syscall.SIGTERM).Wait(); code != 1 || strings.Contains(n.Log(), cutShort) {
 		t.Errorf("exit code = %d, want 1 before the drain ends", code)
 	}
 }
 
-func TestSecondBrokerIsRefused(t *testing.T) {
+func TestSecondBrokerOnAFolderIsRefused(t *testing.T) {
 	t.Parallel()
-	b := harness.Start(t)
+	folder := harness.Options{Data: t.TempDir()}
+	b := harness.Of(harness.StartNode(t, folder))
 	send(t, b, "before")
-	rival := b.Rival()
+	rival := harness.Serve(t, folder)
 	if code := rival.Wait(); code != 1 || !strings.Contains(rival.Stderr(), "in use by another broker") {
 		t.Errorf("the second broker exited with %d, want 1 and the cause", code)
 	}

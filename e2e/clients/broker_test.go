@@ -64,7 +64,7 @@ func (c cubby) call(method, path string, body object) object {
 		text, err = json.Marshal(body)
 		must(c.t, err)
 	}
-	req, err := http.NewRequestWithContext(c.t.Context(), method, c.HTTP+"/v1/topics/"+c.topic+path, bytes.NewReader(text))
+	req, err := http.NewRequestWithContext(c.t.Context(), method, c.HTTP()+"/v1/topics/"+c.topic+path, bytes.NewReader(text))
 	must(c.t, err)
 	req.Close = true // the broker may be restarted before the next one
 	res, err := http.DefaultClient.Do(req)

@@ -17,7 +17,7 @@ var longPrompt = strings.Repeat("word ", 1000)
 func TestExampleCancelsItsTurn(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		worker := start(t, lang.example, c.GRPC)
+		worker := start(t, lang.example, c.GRPC())
 		worker.prints("ready")
 
 		a := c.send("chat-1", longPrompt)

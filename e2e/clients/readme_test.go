@@ -25,7 +25,7 @@ func TestStoryInTheREADMERuns(t *testing.T) {
 		t.Fatal("the README has no story")
 	}
 
-	script := strings.ReplaceAll(string(block[1]), defaultAddress, harness.Start(t).HTTP)
+	script := strings.ReplaceAll(string(block[1]), defaultAddress, harness.Start(t).HTTP())
 	out, err := exec.CommandContext(t.Context(), "sh", "-ec", script).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)

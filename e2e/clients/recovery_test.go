@@ -14,7 +14,7 @@ import (
 func TestRestartUnderRunningClients(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC)
+		d := drive(t, lang, c.GRPC())
 		d.do("push", group)
 		d.do("subscribe", "chat-1")
 		d.send("chat-1", "A", "B", "C")

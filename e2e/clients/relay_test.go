@@ -22,12 +22,13 @@ import (
 // It shows each response, except Telemetry's, to inspect. That may delay the
 // response by blocking, or lose it by returning false.
 func relay(t *testing.T, lang language, c cubby, inspect func(method string, response []byte) bool) string {
+	broker := &url.URL{Scheme: "http", Host: c.GRPC()}
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
 	transport := &http.Transport{Protocols: &protocols}
 	quiet := log.New(io.Discard, "", 0)
 	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
-		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: c.GRPC}) },
+		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(broker) },
 		Transport:     transport,
 		FlushInterval: -1,
 		ErrorLog:      quiet,

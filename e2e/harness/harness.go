@@ -1,124 +1,102 @@
 // Package harness runs the real cubby command for black-box tests. It is the
 // only place that knows how a broker is started, and every broker it starts has
-// a folder and loopback ports of its own.
+// a store and loopback ports of its own.
+//
+// A test that calls [Start] gets an embedded broker, or with the test flag
+// -nodes a cluster on PostgreSQL, and must pass on both.
 package harness
 
 import (
-	"os"
-	"regexp"
+	"flag"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
+
+	"github.com/cubbymq/cubby/internal/store/pgstore/pgtest"
 )
 
-const freePort = "127.0.0.1:0"
+var nodesFlag = flag.Int("nodes", 0, "give every test a cluster of so many nodes on PostgreSQL, in place of an embedded broker")
 
-var readyLine = regexp.MustCompile(`ready: HTTP (\S+), gRPC (\S+),.*\n`)
+// longLease keeps a busy machine from passing for a dead node. No test waits
+// for it, since a node that is restarted replaces its predecessor at once.
+const longLease = "--node-lease=15s"
 
-// A Broker is a broker under test. Its methods fail the test, so they belong on
-// the test's own goroutine.
+// A Broker is a broker under test: one embedded node, or all nodes of a cluster.
+// Those of its methods that start or end processes fail the test, so they belong
+// on the test's own goroutine.
 type Broker struct {
-	HTTP string // base URL, with no trailing slash
-	GRPC string // host:port
-
-	t       testing.TB
-	data    string
-	flags   []string
-	process *Process
-	ended   bool // the test has asked this process to exit
+	t     testing.TB
+	nodes []*Node
+	// Each protocol takes its own turns, so that two clients in a row never share a node.
+	httpTurn, grpcTurn, nodeTurn atomic.Uint32
 }
 
 // Start runs `cubby serve` with flags and returns once it is ready. The broker
-// is killed when the test ends, and the test fails if it had died by itself.
+// is killed when the test ends, and the test fails if a node had died by itself.
 func Start(t testing.TB, flags ...string) *Broker {
 	t.Helper()
-	b := &Broker{t: t, data: t.TempDir(), flags: flags}
-	addresses := b.run(freePort, freePort)
-	if addresses == nil {
-		t.Fatal("the broker did not start")
+	if *nodesFlag == 0 {
+		return Of(StartNode(t, Options{Flags: flags}))
 	}
-	b.HTTP, b.GRPC = addresses[0], addresses[1]
-	return b
+	options := Options{Stores: []string{pgtest.Database(t)}, Flags: slices.Concat([]string{longLease}, flags)}
+	return Of(StartCluster(t, *nodesFlag, options)...)
 }
 
-// run starts a process and returns its two addresses, or nil if it exited.
-func (b *Broker) run(http, grpc string) []string {
+// Of returns the broker that some running nodes make up.
+func Of(nodes ...*Node) *Broker { return &Broker{t: nodes[0].t, nodes: nodes} }
+
+func (b *Broker) next(turn *atomic.Uint32) *Node { return b.nodes[int(turn.Add(1))%len(b.nodes)] }
+
+// HTTP returns a base URL, that of the next node each time.
+func (b *Broker) HTTP() string { return b.next(&b.httpTurn).HTTP }
+
+// GRPC returns a host:port, that of the next node each time.
+func (b *Broker) GRPC() string { return b.next(&b.grpcTurn).GRPC }
+
+// Node returns the next node, for a test that must keep to one process.
+func (b *Broker) Node() *Node { return b.next(&b.nodeTurn) }
+
+// Client starts a client command, such as `cubby tail`, aimed at the next node.
+func (b *Broker) Client(args ...string) *Process {
 	b.t.Helper()
-	p := b.serve(http, grpc)
-	if !p.until(func() bool { return readyLine.MatchString(p.Stdout()) }) {
-		b.process, b.ended = p, true
-		return nil
-	}
-	b.process, b.ended = p, false
-	b.t.Cleanup(b.checkAlive)
-	return readyLine.FindStringSubmatch(p.Stdout())[1:]
+	return b.next(&b.httpTurn).Client(args...)
 }
 
-// serve puts the folder and addresses last, where no flag can override them.
-func (b *Broker) serve(http, grpc string) *Process {
-	b.t.Helper()
-	return launch(b.t, nil, slices.Concat([]string{"serve"}, b.flags, []string{"--data", b.data, "--http", http, "--grpc", grpc})...)
-}
-
-func (b *Broker) checkAlive() {
-	b.t.Helper()
-	if !b.ended && !b.process.running() {
-		b.t.Errorf("the broker died by itself with exit code %d", b.process.Wait())
-	}
-	b.ended = true
-}
-
-// Kill ends the broker as kill -9 does.
+// Kill ends all nodes in the same instant, as kill -9 does.
 func (b *Broker) Kill() {
 	b.t.Helper()
-	b.checkAlive()
-	b.process.kill()
-}
-
-// Stop sends SIGTERM, and fails the test unless the broker exits with 0.
-func (b *Broker) Stop() {
-	b.t.Helper()
-	if code := b.Signal(syscall.SIGTERM).Wait(); code != 0 {
-		b.t.Fatalf("the broker exited with %d after SIGTERM", code)
+	for _, n := range b.nodes {
+		_ = n.process.cmd.Process.Signal(syscall.SIGSTOP) // so that none sees another die; fails if it has exited
+	}
+	for _, n := range b.nodes {
+		n.Kill()
 	}
 }
 
-// Signal sends sig without waiting, and returns the process that got it.
-func (b *Broker) Signal(sig os.Signal) *Process {
+// Stop stops one node after another, so that each hands its shards to the rest.
+func (b *Broker) Stop() {
 	b.t.Helper()
-	b.ended = true
-	b.process.Signal(sig)
-	return b.process
+	for _, n := range b.nodes {
+		n.Stop()
+	}
 }
 
-// Restart runs the broker again on the same folder and ports. One that is still
-// running is killed first.
+// Restart runs the broker again on the same store and ports. Nodes that are still
+// running are killed first.
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.Kill()
-	// While it was down, the system may have lent a port to a passing connection.
-	deadline := time.Now().Add(patience)
-	for b.run(strings.TrimPrefix(b.HTTP, "http://"), b.GRPC) == nil {
-		if !strings.Contains(b.Log(), "already in use") || time.Now().After(deadline) {
-			b.t.Fatal("the broker did not start again")
-		}
-		time.Sleep(250 * time.Millisecond)
+	startAll(b.nodes)
+	AwaitSettled(b.t, b.nodes...)
+}
+
+// Log returns what the latest process of each node has logged.
+func (b *Broker) Log() string {
+	var log strings.Builder
+	for _, n := range b.nodes {
+		log.WriteString(n.Log())
 	}
-}
-
-// Log returns what the latest process has logged.
-func (b *Broker) Log() string { return b.process.Stderr() }
-
-// Rival starts a second broker on the same folder, with other ports.
-func (b *Broker) Rival() *Process {
-	b.t.Helper()
-	return b.serve(freePort, freePort)
-}
-
-// Client starts a client command, such as `cubby tail`, aimed at this broker.
-func (b *Broker) Client(args ...string) *Process {
-	b.t.Helper()
-	return launch(b.t, []string{"CUBBY_SERVER=" + b.HTTP}, args...)
+	return log.String()
 }

@@ -24,11 +24,18 @@ type Process struct {
 	exited         chan struct{}
 }
 
+// Run starts any cubby command. One that serves or calls a broker must be given
+// its addresses, since the defaults are not the test's own.
+func Run(t testing.TB, args ...string) *Process {
+	t.Helper()
+	return launch(t, "", nil, args...)
+}
+
 // launch starts cubby with none of the developer's CUBBY_ variables, and kills
 // it when the test ends.
-func launch(t testing.TB, env []string, args ...string) *Process {
+func launch(t testing.TB, tags string, env []string, args ...string) *Process {
 	t.Helper()
-	path, err := binary()
+	path, err := binary(tags)
 	if err != nil {
 		t.Fatal(err)
 	}

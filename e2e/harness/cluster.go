@@ -1,0 +1,108 @@
+package harness
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"testing"
+	"time"
+)
+
+// web keeps no connections, since a node may be killed under them.
+var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+
+// StartCluster runs count nodes side by side, and returns once they have settled.
+func StartCluster(t testing.TB, count int, options Options) []*Node {
+	t.Helper()
+	nodes := make([]*Node, count)
+	for i := range nodes {
+		nodes[i] = newNode(t, options)
+	}
+	startAll(nodes)
+	AwaitSettled(t, nodes...)
+	return nodes
+}
+
+// A Roster is the reply of GET /v1/cluster.
+type Roster struct {
+	Nodes []struct {
+		ID, Address, State string
+		Self               bool
+		Shards             []int
+	}
+	Shards []struct {
+		Node string
+		Term uint64
+	}
+}
+
+// Roster returns the cluster as the node sees it. Any goroutine may call it.
+func (n *Node) Roster() (roster Roster, err error) {
+	err = n.get("/v1/cluster", &roster)
+	return roster, err
+}
+
+// AwaitSettled returns once these nodes are the whole cluster, agree on even shares
+// of the shards, and are ready.
+func AwaitSettled(t testing.TB, nodes ...*Node) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+		err := settled(nodes)
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("the nodes did not settle within %v: %v", patience, err)
+		}
+	}
+}
+
+func settled(nodes []*Node) error {
+	var first Roster
+	for i, n := range nodes {
+		roster, err := n.Roster()
+		if err != nil {
+			return err
+		}
+		if i == 0 {
+			first = roster
+		}
+		if !roster.isEven(len(nodes)) || !reflect.DeepEqual(roster.Shards, first.Shards) {
+			return fmt.Errorf("%s sees %+v", n.HTTP, roster)
+		}
+		if err := n.get("/readyz", new(any)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r Roster) isEven(nodes int) bool {
+	least, owned := len(r.Shards)/nodes, 0
+	for _, node := range r.Nodes {
+		share := len(node.Shards)
+		if node.State != "active" || share < least || share > least+1 {
+			return false
+		}
+		owned += share
+	}
+	return len(r.Nodes) == nodes && owned == len(r.Shards)
+}
+
+func (n *Node) get(path string, reply any) error {
+	resp, err := web.Get(n.HTTP + path)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return err
+	}
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("GET %s%s: %s: %s", n.HTTP, path, resp.Status, body)
+	}
+	return json.Unmarshal(body, reply)
+}
