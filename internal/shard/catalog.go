@@ -253,7 +253,7 @@ func (e *loop) setTopic(spec TopicSpec) {
 		}
 	}
 	if after.AutoDelete != before.AutoDelete || after.Expiration < before.Expiration ||
-		after.Retention != before.Retention || after.KeepUnsettled < before.KeepUnsettled {
+		after.Retention != before.Retention || after.KeepUnsettled < before.KeepUnsettled || before.Paused && !after.Paused {
 		for _, t := range affected {
 			e.startSweep(t) // some chores may now be due before they are filed
 		}
