@@ -3,9 +3,9 @@
 //
 // A [Client] sends to mailboxes, consumes them as a member of a group, and reads
 // them without consuming. It also serves the topics that have no order; see
-// [TopicType]. It batches by itself, and carries on across lost connections and
-// broker restarts. Topics, groups and their settings are managed over HTTP or with
-// the cubby command.
+// [TopicType]. It batches by itself, and carries on across lost connections, broker
+// restarts and the loss of a cluster's nodes. Topics, groups and their settings are
+// managed over HTTP or with the cubby command.
 package client
 
 import (
@@ -46,8 +46,8 @@ const (
 	bufferBytes      = 256 << 10
 )
 
-// A Client is a connection to a broker. It is safe for concurrent use, and one is
-// enough for a program.
+// A Client is a connection to a broker or a cluster. It is safe for concurrent use,
+// and one is enough for a program.
 type Client struct {
 	conn           *grpc.ClientConn
 	broker         cubbypb.BrokerClient
@@ -66,6 +66,7 @@ type Option func(*options)
 
 type options struct {
 	transport                    credentials.TransportCredentials
+	lookUp                       lookUp
 	sendPatience, rejoinPatience time.Duration
 }
 
@@ -76,15 +77,19 @@ func WithTLS(config *tls.Config) Option {
 
 // New returns a client for the host:port of a broker's gRPC port. It connects
 // when it is first used.
+//
+// For a cluster, give the addresses of several nodes with commas between them, or a
+// DNS name that has several. The client then goes on while any of them serves.
 func New(address string, opts ...Option) (*Client, error) {
-	if _, port, err := net.SplitHostPort(address); err != nil || port == "" || port[0] == '/' {
-		return nil, fmt.Errorf("cubby: address %q is not the host:port of a gRPC port, such as 127.0.0.1:8081", address)
-	}
-	o := options{transport: insecure.NewCredentials(), sendPatience: sendPatience, rejoinPatience: rejoinPatience}
+	o := options{transport: insecure.NewCredentials(), lookUp: net.DefaultResolver.LookupHost, sendPatience: sendPatience, rejoinPatience: rejoinPatience}
 	for _, apply := range opts {
 		apply(&o)
 	}
-	conn, err := grpc.NewClient("passthrough:///"+address,
+	nodes, err := parseNodes(address, o.lookUp)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := nodes.connect(
 		grpccodec.DialOption(),
 		grpc.WithTransportCredentials(o.transport),
 		grpc.WithDisableRetry(),

@@ -23,3 +23,12 @@ func (c *Consumer) Mailboxes() int {
 	defer c.mu.Unlock()
 	return len(c.boxes)
 }
+
+// WithLookUp stands in for DNS.
+func WithLookUp(f lookUp) Option { return func(o *options) { o.lookUp = f } }
+
+// Trouble returns why the client's sends have no stream.
+func (c *Client) Trouble() error { return c.sender.trouble() }
+
+// Name returns the name that the consumer has in its group.
+func (c *Consumer) Name() string { return c.member.Consumer }

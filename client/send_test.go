@@ -273,7 +273,7 @@ func TestCloseFlushes(t *testing.T) {
 }
 
 func TestNewRefusesAURL(t *testing.T) {
-	for _, address := range []string{"", "localhost", "http://localhost", "http://localhost:8081"} {
+	for _, address := range []string{"", "localhost", "http://localhost", "http://localhost:8081", "localhost:8081,", "localhost:8081,localhost"} {
 		if c, err := client.New(address); err == nil {
 			t.Errorf("%q was taken", address)
 			_ = c.Close()

@@ -22,7 +22,7 @@ func (c *Consumer) run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			break
 		}
-		if !err.passes() && !c.outwaits(err) {
+		if !err.passes() && !c.outwaits(err) && !c.replacedItself(err) {
 			return err
 		}
 		if time.Since(began) > longestPause {
@@ -48,6 +48,12 @@ func (c *Consumer) outwaits(refusal *Error) bool {
 		c.shutOutAt = time.Now()
 	}
 	return time.Since(c.shutOutAt) < c.client.rejoinPatience
+}
+
+// replacedItself reports whether the stream gave way to an earlier one of this consumer,
+// which a frozen node passed on late. That is sure only of a name that nobody else knows.
+func (c *Consumer) replacedItself(refusal *Error) bool {
+	return refusal.Code == CodeReplaced && c.options.Name == ""
 }
 
 // connect runs one stream until it fails.
