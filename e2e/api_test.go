@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -85,6 +86,15 @@ func call[Reply any](t *testing.T, b *harness.Broker, method, path string, reque
 		t.Fatalf("%s %s: %v", method, path, err)
 	}
 	return reply
+}
+
+// wantRefusal makes a request that must be answered with status.
+func wantRefusal(t *testing.T, status int, b *harness.Broker, method, path string, request any) {
+	t.Helper()
+	err := try(b, method, path, request, nil)
+	if refused, ok := errors.AsType[*refusal](err); !ok || refused.status != status {
+		t.Errorf("%s %s = %v, want status %d", method, path, err, status)
+	}
 }
 
 func send(t *testing.T, b *harness.Broker, body string) {

@@ -199,8 +199,5 @@ func TestSecondBrokerOnAFolderIsRefused(t *testing.T) {
 func TestAutoCreateCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	b := harness.Start(t, "--auto-create=false")
-	err := try(b, http.MethodPost, mailboxPath+"/messages", object{"body": "A"}, nil)
-	if refused, ok := errors.AsType[*refusal](err); !ok || refused.status != http.StatusNotFound {
-		t.Errorf("a send to a missing topic = %v, want 404", err)
-	}
+	wantRefusal(t, http.StatusNotFound, b, http.MethodPost, mailboxPath+"/messages", object{"body": "A"})
 }

@@ -71,15 +71,12 @@ func TestStory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := &story{t: t, broker: harness.Start(t)}
-			for _, step := range storySteps {
-				t.Log(step.name)
-				step.play(s)
-				if crashAfter(step.name) {
+			s.tell(func(step string) {
+				if crashAfter(step) {
 					s.broker.Kill()
 					s.broker.Restart()
 				}
-			}
-			s.wantEnding()
+			})
 		})
 	}
 	run("no crash", func(string) bool { return false })
@@ -87,6 +84,16 @@ func TestStory(t *testing.T) {
 	for _, step := range storySteps {
 		run("crash after "+step.name, func(name string) bool { return name == step.name })
 	}
+}
+
+// tell plays the whole story, and calls after at the end of each step.
+func (s *story) tell(after func(step string)) {
+	for _, step := range storySteps {
+		s.t.Log(step.name)
+		step.play(s)
+		after(step.name)
+	}
+	s.wantEnding()
 }
 
 func (s *story) wantEnding() {

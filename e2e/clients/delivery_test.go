@@ -13,7 +13,7 @@ import (
 func TestRetryAfterFailure(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, object{"max_attempts": 3, "backoff": []string{"50ms"}})
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("push", group)
 		d.do("subscribe", "chat-1")
 		d.send("chat-1", "A", "B")
@@ -39,7 +39,7 @@ func TestContentArrivesIntact(t *testing.T) {
 		const largestBody = 4<<20 - 4<<10
 		mailbox := "user:4.2@a=b~" + strings.Repeat("x", 115) // the longest name
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("push", group)
 		d.do("subscribe", mailbox)
 
@@ -65,7 +65,7 @@ func TestContentArrivesIntact(t *testing.T) {
 func TestRefusalsReachTheCaller(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		wantError(t, d.try("send", "no/slash", "A"), "no/slash")
 		d.do("push", group)
 		wantError(t, d.try("subscribe", "no/slash"), "no/slash")

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"testing"
 )
 
 // A driver is a program from ./drivers, which owns a producer and some consumers.
@@ -54,9 +53,16 @@ type message struct {
 	properties, fields    map[string]string // fields are the keys with an @
 }
 
-func drive(t *testing.T, lang language, endpoint string) *driver {
-	t.Helper()
-	return &driver{process: start(t, lang.driver, endpoint, topic)}
+// drive starts a driver. In a cluster, its producer and consumers use different nodes.
+func (c cubby) drive(lang language) *driver {
+	c.t.Helper()
+	return c.driveVia(lang, c.GRPC())
+}
+
+// driveVia starts a driver whose consumers call endpoint.
+func (c cubby) driveVia(lang language, endpoint string) *driver {
+	c.t.Helper()
+	return &driver{process: start(c.t, lang.driver, endpoint, c.GRPC(), topic)}
 }
 
 // do runs a command that must succeed.

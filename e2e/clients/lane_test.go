@@ -19,7 +19,7 @@ func (c cubby) awaitCanary(figure string, want int) {
 func TestFilters(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("produce", "normal", "fifo")
 		for _, pairs := range [][]string{{"A", "@tag=red", "size=1"}, {"B", "@tag=green", "size=20"}, {"C", "@tag=blue", "size=3"}} {
 			d.publish("normal", pairs[0], pairs[1:]...)
@@ -55,7 +55,7 @@ func TestLaneByGroupName(t *testing.T) {
 			"lanes":    []object{{"name": "canary", "match": "user = 'ada'", "fallback": "hold"}},
 		}
 		c := serve(t, settings)
-		stable, trial := drive(t, lang, c.GRPC()), drive(t, lang, c.GRPC())
+		stable, trial := c.drive(lang), c.drive(lang)
 		stable.do("produce", topic, "normal", "fifo")
 
 		// divide sends a message for each lane, and has the canary fail once.

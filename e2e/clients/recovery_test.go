@@ -14,7 +14,7 @@ import (
 func TestRestartUnderRunningClients(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("push", group)
 		d.do("subscribe", "chat-1")
 		d.send("chat-1", "A", "B", "C")
@@ -48,7 +48,7 @@ func TestLostReceiveResponse(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
 		var lost atomic.Bool
-		d := drive(t, lang, relay(t, lang, c, func(_ string, response []byte) bool {
+		d := c.driveVia(lang, relay(t, lang, c, func(_ string, response []byte) bool {
 			return !bytes.Contains(response, []byte("lost once")) || lost.Swap(true)
 		}))
 		d.do("push", group)

@@ -15,13 +15,13 @@ func TestExclusiveEviction(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, object{"exclusive": true})
 		synced := make(chan struct{}, 16)
-		x := drive(t, lang, relay(t, lang, c, func(method string, _ []byte) bool {
+		x := c.driveVia(lang, relay(t, lang, c, func(method string, _ []byte) bool {
 			if method == "SyncLiteSubscription" {
 				synced <- struct{}{}
 			}
 			return true
 		}))
-		y := drive(t, lang, c.GRPC())
+		y := c.drive(lang)
 		x.do("push", group)
 		y.do("push", group)
 		x.do("subscribe", "taken")
@@ -59,7 +59,7 @@ func TestExclusiveEviction(t *testing.T) {
 func TestOffsetOptions(t *testing.T) {
 	inEach(t, func(l language) bool { return l.offsets }, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("push", group)
 
 		// The group has consumed A. B and C wait.
@@ -100,7 +100,7 @@ func TestWildcardGroup(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, object{"wildcard": true})
 		c.send("older", "A")
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("push", group)
 		d.consume("older", "A")
 		d.send("newer", "B")
@@ -111,7 +111,7 @@ func TestWildcardGroup(t *testing.T) {
 func TestUnsubscribeAndClose(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("push", group)
 		d.do("subscribe", "dropped")
 		d.do("subscribe", "kept")

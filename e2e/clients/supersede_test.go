@@ -13,7 +13,7 @@ import (
 func TestSupersede(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("push", group)
 
 		for _, ending := range []string{"success", "failure", "throw"} {
@@ -43,7 +43,7 @@ func TestSupersede(t *testing.T) {
 func TestSupersedeReachesAFullConsumer(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("push", group)
 		d.do("subscribe", "*")
 		for i := range 25 {
@@ -63,7 +63,7 @@ func TestSupersedeReachesAFullConsumer(t *testing.T) {
 func TestLiteSimpleConsumer(t *testing.T) {
 	inEach(t, func(l language) bool { return l.simple }, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("simple", group)
 		d.do("subscribe", "chat-1")
 		d.send("chat-1", "A", "B", "C")

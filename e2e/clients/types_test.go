@@ -21,7 +21,7 @@ func dueAt(t time.Time) string { return fmt.Sprint("@at=", t.Unix()) }
 func TestEveryTopicType(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("produce", "normal", "fifo", "priority", "delay", "transaction")
 		for kind, mark := range map[string]string{
 			"normal":      "@tag=new",
@@ -72,7 +72,7 @@ func TestUnorderedListenersRunAtOnce(t *testing.T) {
 		}
 		c.call(http.MethodPost, "/messages", object{"messages": batch})
 
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("listen", group, "TAG", "*", "normal")
 		seen := map[string]bool{}
 		for range 10 {
@@ -96,7 +96,7 @@ func TestUnorderedListenersRunAtOnce(t *testing.T) {
 func TestOneConsumerOnANormalAndAFIFOTopic(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil)
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("listen", group, "TAG", "*", "normal", "fifo")
 		d.do("produce", "normal", "fifo")
 		for _, body := range []string{"A", "B", "C"} {
@@ -120,7 +120,7 @@ func TestOneConsumerOnANormalAndAFIFOTopic(t *testing.T) {
 // Priority 0 comes first, so it creates the topic. Node sends that as a normal message.
 func TestHighestPriorityFirst(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
-		d := drive(t, lang, serve(t, nil).GRPC())
+		d := serve(t, nil).drive(lang)
 		for _, level := range []string{"0", "9", "0", "4"} {
 			d.do("produce", "priority") // anew, to have the topic's present route
 			d.publish("priority", level, "@priority="+level)
@@ -138,7 +138,7 @@ func TestHighestPriorityFirst(t *testing.T) {
 func TestDelayAndRecall(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil).create("delay", object{})
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("listen", group, "TAG", "*", "delay")
 		d.do("produce", "delay")
 		d.publish("delay", "recalled", dueAt(time.Now().Add(time.Hour)))
@@ -161,7 +161,7 @@ func TestDelayAndRecall(t *testing.T) {
 func TestTransactionsAndCheckBack(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		c := serve(t, nil).create("transaction", object{})
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("listen", group, "TAG", "*", "transaction")
 		d.do("produce", "transaction")
 		d.publish("transaction", "rolled back", "@transaction=rollback")
@@ -179,7 +179,7 @@ func TestDeadLetterTopic(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
 		const dead = "%DLQ%" + group
 		c := serve(t, nil).create("normal", object{"max_attempts": 2, "backoff": []string{"50ms"}})
-		d := drive(t, lang, c.GRPC())
+		d := c.drive(lang)
 		d.do("listen", group, "TAG", "*", "normal")
 		d.do("produce", "normal")
 		d.publish("normal", "A", "user=ada")

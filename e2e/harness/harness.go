@@ -19,9 +19,9 @@ import (
 
 var nodesFlag = flag.Int("nodes", 0, "give every test a cluster of so many nodes on PostgreSQL, in place of an embedded broker")
 
-// longLease keeps a busy machine from passing for a dead node. No test waits
-// for it, since a node that is restarted replaces its predecessor at once.
-const longLease = "--node-lease=15s"
+// LongLease is a flag that keeps a busy machine from passing for a dead node. A
+// restart does not wait for it, since a node replaces its predecessor at once.
+const LongLease = "--node-lease=15s"
 
 // A Broker is a broker under test: one embedded node, or all nodes of a cluster.
 // Those of its methods that start or end processes fail the test, so they belong
@@ -40,7 +40,7 @@ func Start(t testing.TB, flags ...string) *Broker {
 	if *nodesFlag == 0 {
 		return Of(StartNode(t, Options{Flags: flags}))
 	}
-	options := Options{Stores: []string{pgtest.Database(t)}, Flags: slices.Concat([]string{longLease}, flags)}
+	options := Options{Stores: []string{pgtest.Database(t)}, Flags: slices.Concat([]string{LongLease}, flags)}
 	return Of(StartCluster(t, *nodesFlag, options)...)
 }
 

@@ -38,6 +38,7 @@ public final class Driver {
     private final ClientServiceProvider provider = ClientServiceProvider.loadService();
     private final List<Held> held = new ArrayList<>();
     private final ClientConfiguration configuration;
+    private final ClientConfiguration producerConfiguration;
     private final String topic;
     private Producer producer;
     private LitePushConsumer push;
@@ -46,8 +47,9 @@ public final class Driver {
     private Closeable newest;
     private SendReceipt sent;
 
-    private Driver(String endpoint, String topic) {
+    private Driver(String endpoint, String producerEndpoint, String topic) {
         this.configuration = ClientConfiguration.newBuilder().setEndpoints(endpoint).build();
+        this.producerConfiguration = ClientConfiguration.newBuilder().setEndpoints(producerEndpoint).build();
         this.topic = topic;
     }
 
@@ -131,7 +133,7 @@ public final class Driver {
     }
 
     private void produce(String... topics) throws ClientException {
-        producer = provider.newProducerBuilder().setClientConfiguration(configuration).setTopics(topics)
+        producer = provider.newProducerBuilder().setClientConfiguration(producerConfiguration).setTopics(topics)
             .setTransactionChecker(message -> TransactionResolution.valueOf(message.getProperties().get("outcome")))
             .build();
     }
@@ -201,7 +203,7 @@ public final class Driver {
     }
 
     public static void main(String[] args) throws IOException {
-        Driver driver = new Driver(args[0], args[1]);
+        Driver driver = new Driver(args[0], args[1], args[2]);
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line = input.readLine(); line != null; line = input.readLine()) {
             try {

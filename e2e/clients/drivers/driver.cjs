@@ -13,7 +13,7 @@ const {
 } = require('rocketmq-client-nodejs');
 const { FilterType, TransactionResolution } = require('rocketmq-client-nodejs/proto/apache/rocketmq/v2/definition_pb');
 
-const [endpoints, topic] = process.argv.slice(2);
+const [endpoints, producerEndpoints, topic] = process.argv.slice(2);
 const held = []; // what ends a listener, or the message that a simple consumer got
 let producer;
 let consumer;
@@ -59,7 +59,7 @@ function consumerOptions(consumerGroup, type, expression, ...topics) {
 
 async function produce(...topics) {
   const checker = { check: async (message) => TransactionResolution[message.properties.get('outcome')] };
-  producer = new Producer({ endpoints, namespace: '', topics, checker });
+  producer = new Producer({ endpoints: producerEndpoints, namespace: '', topics, checker });
   await producer.startup();
 }
 

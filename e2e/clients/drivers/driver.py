@@ -43,8 +43,9 @@ class Checker(TransactionChecker):
 
 
 class Driver(MessageListener):
-    def __init__(self, endpoint: str, topic: str) -> None:
+    def __init__(self, endpoint: str, producer_endpoint: str, topic: str) -> None:
         self.configuration = ClientConfiguration(endpoint, Credentials())
+        self.producer_configuration = ClientConfiguration(producer_endpoint, Credentials())
         self.topic = topic
         self.producer = None
         self.consumer = None
@@ -103,7 +104,7 @@ class Driver(MessageListener):
         self.consumer.startup()
 
     def do_produce(self, *topics: str) -> None:
-        self.producer = Producer(self.configuration, topics, Checker())
+        self.producer = Producer(self.producer_configuration, topics, Checker())
         self.producer.startup()
 
     def do_publish(self, topic: str, body: str, *pairs: str, mailbox: str = "") -> None:
