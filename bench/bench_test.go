@@ -103,8 +103,8 @@ func TestQuickLeavesOutOnlyTheSlowestFigures(t *testing.T) {
 	}
 	// Each of these takes minutes, and the quick run has five.
 	slow := []string{"idle-memory-10m", "restart-10m", "stock-normal", "lane-stuck", "lane-stuck-memory"}
-	for _, target := range targets {
-		if b.wants(target.scenario) == slices.Contains(slow, target.scenario) {
+	for _, target := range slices.Concat(targets, clusterTargets) {
+		if b.wants(target.scenario) == (slices.Contains(slow, target.scenario) || strings.HasPrefix(target.scenario, onPostgres)) {
 			t.Errorf("%s is in the quick run: %v", target.scenario, b.wants(target.scenario))
 		}
 	}

@@ -31,7 +31,7 @@ func (r *results) chart() string {
 			}
 			for i, f := range figures {
 				y, width, fill := top+(i+1)*rowPitch+2, max(1, barWidth*f.Value/largest), "#afb8c1"
-				if f.System == "cubby" {
+				if strings.HasPrefix(f.System, "cubby") {
 					fill = "#0969da"
 				}
 				fmt.Fprintf(&body, `<text x="%d" y="%d">%s</text><rect x="%d" y="%d" width="%.1f" height="14" fill="%s"/><text x="%.1f" y="%[2]d">%[9]s</text>`+"\n",

@@ -17,7 +17,10 @@ import (
 )
 
 // cubby is a real process with default settings.
-type cubby struct{ program, dir, http, grpc string }
+type cubby struct {
+	program, dir, http, grpc string
+	store                    string // the URL of a database, if it is a node of a cluster
+}
 
 func (b *bench) cubbyProgram() string { return b.cache("cubby") }
 
@@ -33,14 +36,23 @@ func (c *cubby) start(ctx context.Context) (*process, error) {
 		return nil, err
 	}
 	c.http, c.grpc = addresses[0], addresses[1]
-	cmd := exec.Command(c.program, "serve", "--data", filepath.Join(c.dir, "data"), "--http", c.http, "--grpc", c.grpc)
+	cmd := exec.Command(c.program, "serve", "--http", c.http, "--grpc", c.grpc)
+	if c.store == "" {
+		cmd.Args = append(cmd.Args, "--data", filepath.Join(c.dir, "data"))
+	} else {
+		cmd.Args = append(cmd.Args, "--store", c.store, "--cluster", "127.0.0.1:0")
+	}
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CUBBY_") })
 	return launch(ctx, cmd, filepath.Join(c.dir, "cubby.log"), "Cubby is ready")
 }
 
 // open makes a request about the topic, and returns the body of a successful reply.
 func (c *cubby) open(ctx context.Context, method, path, body string) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.http+"/v1/topics/"+topic+path, strings.NewReader(body))
+	return c.request(ctx, method, "/v1/topics/"+topic+path, body)
+}
+
+func (c *cubby) request(ctx context.Context, method, path, body string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.http+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -58,12 +70,14 @@ func (c *cubby) open(ctx context.Context, method, path, body string) (io.ReadClo
 
 // counts has the figures of a topic, a group or a lane that the checks need.
 type counts struct {
-	Messages int `json:"messages"`
-	Backlog  int `json:"backlog"`
-	Ready    int `json:"ready_mailboxes"`
-	Waiting  int `json:"waiting"`
-	InFlight int `json:"in_flight"`
-	Acked    int `json:"acked"`
+	Messages  int `json:"messages"`
+	Mailboxes int `json:"mailboxes"`
+	Bytes     int `json:"bytes"`
+	Backlog   int `json:"backlog"`
+	Ready     int `json:"ready_mailboxes"`
+	Waiting   int `json:"waiting"`
+	InFlight  int `json:"in_flight"`
+	Acked     int `json:"acked"`
 }
 
 func (c *cubby) call(ctx context.Context, method, path, body string) (reply counts, err error) {
@@ -109,26 +123,36 @@ func (p *cubbyPublisher) send(mailbox int, body []byte) error {
 func (p *cubbyPublisher) close() { p.client.Close() }
 
 func (c *cubby) consume(ctx context.Context, _ int, l *ledger) (func() error, error) {
+	leave, err := c.join(ctx, depth, l.handle)
+	return func() error {
+		if err := leave(); err != nil {
+			return err
+		}
+		return c.checkAcked(ctx)
+	}, err
+}
+
+// join starts a consumer of every mailbox, which acks what it has handled.
+func (c *cubby) join(ctx context.Context, inFlight int, handle func(body []byte)) (leave func() error, err error) {
 	conn, err := client.New(c.grpc)
 	if err != nil {
 		return nil, err
 	}
-	consumer, err := conn.Consume(ctx, client.Subscription{Topic: topic, Group: group, Mailboxes: []string{client.AllMailboxes}, MaxInFlight: depth},
+	consumer, err := conn.Consume(ctx, client.Subscription{Topic: topic, Group: group, Mailboxes: []string{client.AllMailboxes}, MaxInFlight: inFlight},
 		func(_ context.Context, d *client.Delivery) error {
-			l.handle(d.Body)
+			handle(d.Body)
 			return nil
 		})
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return func() error {
-		if err := errors.Join(consumer.Close(ctx), conn.Close()); err != nil {
-			return err
-		}
-		reply, err := c.call(ctx, http.MethodGet, "/groups/"+group, "")
-		if reply.Backlog != 0 {
-			return fmt.Errorf("%d messages were not acked", reply.Backlog)
-		}
-		return err
-	}, nil
+	return func() error { return errors.Join(consumer.Close(ctx), conn.Close()) }, nil
+}
+
+func (c *cubby) checkAcked(ctx context.Context) error {
+	reply, err := c.call(ctx, http.MethodGet, "/groups/"+group, "")
+	if reply.Backlog != 0 {
+		return fmt.Errorf("%d messages were not acked", reply.Backlog)
+	}
+	return err
 }

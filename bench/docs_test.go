@@ -19,10 +19,10 @@ func TestTheChartInTheDocsShowsTheirTable(t *testing.T) {
 	var r results
 	for line := range strings.Lines(string(page)) {
 		cells := strings.Split(line, "|")
-		if !strings.HasPrefix(line, "| `") || len(cells) != len(allSystems)+4 {
+		if !strings.HasPrefix(line, "| `") || len(cells) != len(brokers)+4 {
 			continue
 		}
-		for i, system := range allSystems {
+		for i, system := range brokers {
 			if value, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(cells[3+i]), ",", ""), 64); err == nil {
 				r.figures = append(r.figures, figure{strings.Split(cells[1], "`")[1], system, value, strings.TrimSpace(cells[2])})
 			}

@@ -55,7 +55,7 @@ func idle(size int, suffix string) trial {
 func awaitCalm(ctx context.Context, s *server) error {
 	began := time.Now()
 	err := poll(ctx, 10*time.Minute, func() (bool, error) {
-		watch, err := startWatch(s.process)
+		watch, err := startWatch(s.cpuTime)
 		if err := errors.Join(err, sleep(ctx, time.Second)); err != nil {
 			return false, err
 		}
@@ -67,7 +67,7 @@ func awaitCalm(ctx context.Context, s *server) error {
 }
 
 func measureRest(ctx context.Context, b *bench, s *server, suffix string) error {
-	watch, err := startWatch(s.process)
+	watch, err := startWatch(s.cpuTime)
 	if err := errors.Join(err, sleep(ctx, b.idleFor)); err != nil {
 		return err
 	}

@@ -37,8 +37,12 @@ func (b *bench) install(ctx context.Context) error {
 	}
 	for _, f := range b.chosen() {
 		for _, name := range f.systems {
-			name = strings.TrimSuffix(name, "-nosync")
-			steps[name] = known[name]
+			if name, _, _ = strings.Cut(name, "-"); name != "table" {
+				steps[name] = known[name]
+			}
+		}
+		if strings.HasPrefix(f.scenarios[0], onPostgres) {
+			steps["PostgreSQL"] = b.installPostgres
 		}
 		if strings.HasPrefix(f.scenarios[0], "stock-") {
 			steps["the Java client"] = b.installStockClient

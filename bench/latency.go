@@ -43,8 +43,8 @@ func latency(ctx context.Context, b *bench, s *server) error {
 	for i := warmUp; i < total; i++ {
 		times = append(times, milliseconds(arrivedAt[i].Sub(sentAt[i])))
 	}
-	b.results.record("latency-p50", s.name, median(times), "ms", "")
-	b.results.record("latency-p99", s.name, p99(times), "ms", "")
+	b.results.record(s.label("latency-p50"), s.name, median(times), "ms", "")
+	b.results.record(s.label("latency-p99"), s.name, p99(times), "ms", "")
 	return nil
 }
 

@@ -1,5 +1,5 @@
 // Command bench measures Cubby beside Redis Streams, NATS JetStream and Apache
-// RocketMQ. README.md gives the method.
+// RocketMQ, and on PostgreSQL. README.md gives the method.
 package main
 
 import (
@@ -21,8 +21,7 @@ import (
 type family struct {
 	scenarios []string
 	systems   []string
-	// measure records figures for the systems, which are never none.
-	measure func(ctx context.Context, b *bench, systems []string) error
+	measure   method
 }
 
 // bench is one invocation: what was asked for, and what has been measured.
@@ -32,6 +31,7 @@ type bench struct {
 	scratch            string // the servers' folders and logs
 	scenarios, systems []string
 	redis              redisTuning
+	postgres           postgresTuning
 	stockDepth         int
 	stockConsumers     int
 	results            results
@@ -50,7 +50,7 @@ func main() {
 func run(ctx context.Context, args []string) error {
 	b := &bench{}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	quick := flags.Bool("quick", false, "one short run of each scenario, without stock-normal, lanes and the 10,000,000 figures")
+	quick := flags.Bool("quick", false, "one short run of each scenario, without stock-normal, lanes, the 10,000,000 figures and those on PostgreSQL")
 	asJSON := flags.Bool("json", false, "print one JSON line per figure, and nothing else, on standard output")
 	scenarios := flags.String("scenario", "", "measure only these, separated by commas; * matches any text")
 	systems := flags.String("system", "", "measure only these: "+strings.Join(allSystems, ","))
@@ -58,10 +58,13 @@ func run(ctx context.Context, args []string) error {
 	scale := flags.Float64("scale", 1, "shrink every count and duration by this factor, to check that things work")
 	settle := flags.Duration("settle", 0, "rest between the load and the idle figures (default 20s)")
 	warmUp := flags.Duration("warm-up", 0, "RocketMQ's warm-up in stock-client (default 3m, or 10s with --quick)")
+	churn := flags.Duration("churn", 0, "how long pg-churn lasts (default 10m)")
 	chart := flags.String("chart", ".cache/bench/results.svg", "where to write the chart, from the checkout's root")
 	flags.IntVar(&b.redis.batch, "redis-batch", 64, "streams per XREADGROUP")
 	flags.IntVar(&b.redis.connections, "redis-connections", 32, "connections that share Redis's sends")
 	flags.StringVar(&b.redis.args, "redis-args", "", "more arguments for redis-server")
+	flags.StringVar(&b.postgres.settings, "postgres-settings", "", "more settings for PostgreSQL, as name=value, separated by spaces")
+	flags.IntVar(&b.postgres.connections, "table-connections", 4, "connections that share the sends to the plain table")
 	flags.IntVar(&b.stockDepth, "stock-depth", 1000, "messages sent and not yet handled in stock-client")
 	flags.IntVar(&b.stockConsumers, "stock-consumers", 4, "Java consumers that share the mailboxes of stock-client")
 	if err := flags.Parse(args); err != nil {
@@ -70,11 +73,11 @@ func run(ctx context.Context, args []string) error {
 	if flags.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; choose scenarios with --scenario", flags.Arg(0))
 	}
-	if *runs < 0 || min(*settle, *warmUp) < 0 || !(*scale > 0 && *scale <= 1) || min(b.redis.batch, b.redis.connections, b.stockConsumers, b.stockDepth) < 1 {
+	if *runs < 0 || min(*settle, *warmUp, *churn) < 0 || !(*scale > 0 && *scale <= 1) || min(b.redis.batch, b.redis.connections, b.postgres.connections, b.stockConsumers, b.stockDepth) < 1 {
 		return errors.New("counts and durations must be positive, and --scale at most 1")
 	}
 	b.plan = newPlan(*quick, *scale, *runs, *settle)
-	b.warmUp = cmp.Or(*warmUp, b.warmUp)
+	b.warmUp, b.churnFor = cmp.Or(*warmUp, b.warmUp), cmp.Or(*churn, b.churnFor)
 	if err := b.choose(*scenarios, *systems); err != nil {
 		return err
 	}
@@ -171,7 +174,8 @@ func (b *bench) measureAll(ctx context.Context) (machine string, err error) {
 	for _, f := range b.chosen() {
 		name := strings.Join(f.scenarios, ", ")
 		note("\n%s (at %s)", name, time.Since(began).Round(time.Second))
-		limited, cancel := context.WithTimeoutCause(ctx, 30*time.Minute, errors.New("not finished after 30 minutes"))
+		limit := max(30*time.Minute, 2*b.churnFor)
+		limited, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not finished after %s", limit))
 		err := f.measure(limited, b, f.systems)
 		cancel()
 		if err != nil {

@@ -64,6 +64,22 @@ func (p *process) kill() {
 	<-p.exited
 }
 
+// terminate asks for a clean stop, and returns when the process has made one.
+func (p *process) terminate() error {
+	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		return fmt.Errorf("still running %s after SIGTERM", patience)
+	}
+	if !p.cmd.ProcessState.Success() {
+		return fmt.Errorf("after SIGTERM: %s", p.cmd.ProcessState)
+	}
+	return nil
+}
+
 // explain adds the end of the log to an error.
 func (p *process) explain(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {

@@ -29,7 +29,7 @@ type results struct {
 // record notes the outcome of one run.
 func (r *results) record(scenario, system string, value float64, unit, detail string) {
 	r.samples = append(r.samples, figure{scenario, system, value, unit})
-	note("  %-17s %-12s %9s %-6s %s", scenario, system, number(value), unit, detail)
+	note("  %-18s %-12s %9s %-6s %s", scenario, system, number(value), unit, detail)
 }
 
 // remark adds a caveat to the table.
@@ -138,15 +138,27 @@ var targets = []target{
 	{"restart", "restart", "redis", "at most", 1.0 / 5},
 	{"restart-10m", "restart", "cubby", "at most", 1.5},
 	{"idle-cpu", "", "", "under", 1},
+	{"pg-publish-10k", "pg-publish-10k", "table", "at least", 1.5},
+}
+
+// clusterTargets are for three nodes.
+var clusterTargets = []target{
+	{"pg-publish-10k", "pg-publish-10k", "cubby", "at least", 0.5},
+	{"pg-kill-1k-worst", "", "", "at most", 5},
+	{"pg-stop-1k-worst", "", "", "at most", 1},
+	{"pg-kill-1m-worst", "", "", "at most", 5},
+	{"pg-stop-1m-worst", "", "", "at most", 1},
+	{"pg-churn-trend", "", "", "at least", 0.9},
+	{"pg-churn-growth", "", "", "at most", 1.2}, // tables that reuse no space give 1.5
 }
 
 // judge returns the target's row of the table, or nothing if a figure is missing.
-func (t target) judge(r *results) string {
-	ours, ok := r.find(t.scenario, "cubby")
+func (t target) judge(r *results, system string) string {
+	ours, ok := r.find(t.scenario, system)
 	if !ok {
 		return ""
 	}
-	value, unit, against := ours.Value, ours.Unit, map[string]string{"%": "one core", "MiB": "`--memory`"}[ours.Unit]
+	value, unit, against := ours.Value, ours.Unit, map[string]string{"%": "one core", "MiB": "`--memory`", "s": "the clock", "×": "earlier in the run"}[ours.Unit]
 	if t.base != "" {
 		other, ok := r.find(t.base, t.system)
 		if !ok || other.Value == 0 {
@@ -157,37 +169,57 @@ func (t target) judge(r *results) string {
 			against = "our `" + t.base + "`"
 		}
 	}
+	name := "`" + t.scenario + "`"
+	if system != "cubby" {
+		name += " on " + system
+	}
 	verdict := "**missed**"
 	if map[string]bool{"at least": value >= t.bound, "above": value > t.bound, "at most": value <= t.bound, "under": value < t.bound}[t.relation] {
 		verdict = "met"
 	}
-	return fmt.Sprintf("| `%s` | %s | %s%s | %s %.3g%s | %s |\n", t.scenario, against, number(value), unit, t.relation, t.bound, unit, verdict)
+	return fmt.Sprintf("| %s | %s | %s%s | %s %.3g%s | %s |\n", name, against, number(value), unit, t.relation, t.bound, unit, verdict)
 }
 
 // markdown gives the figures, the ratios, and then each paragraph.
 func (r *results) markdown(paragraphs ...string) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "| Scenario | Unit | %s |\n|---|---|%s\n", strings.Join(allSystems, " | "), strings.Repeat("--:|", len(allSystems)))
+	var verdicts strings.Builder
+	for _, t := range targets {
+		verdicts.WriteString(t.judge(r, "cubby"))
+	}
+	for _, t := range clusterTargets {
+		verdicts.WriteString(t.judge(r, "cubby-3"))
+	}
+	parts := []string{r.table(brokers, false), r.table(postgresSystems, true), headed("| Scenario | Against | Cubby | Target | |\n|---|---|--:|---|---|\n", verdicts.String())}
+	for _, paragraph := range slices.Concat(r.remarks, paragraphs) {
+		parts = append(parts, paragraph+"\n")
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
+}
+
+// table gives the figures that were measured on PostgreSQL, or the others.
+func (r *results) table(systems []string, postgres bool) string {
+	var rows strings.Builder
 	for _, figures := range r.byScenario() {
-		fmt.Fprintf(&text, "| `%s` | %s |", figures[0].Scenario, figures[0].Unit)
-		for _, system := range allSystems {
+		if strings.HasPrefix(figures[0].Scenario, onPostgres) != postgres {
+			continue
+		}
+		fmt.Fprintf(&rows, "| `%s` | %s |", figures[0].Scenario, figures[0].Unit)
+		for _, system := range systems {
 			cell := "-"
 			if f, ok := r.find(figures[0].Scenario, system); ok {
 				cell = number(f.Value)
 			}
-			fmt.Fprintf(&text, " %s |", cell)
+			fmt.Fprintf(&rows, " %s |", cell)
 		}
-		text.WriteString("\n")
+		rows.WriteString("\n")
 	}
-	heading := "\n| Scenario | Against | Cubby | Target | |\n|---|---|--:|---|---|\n"
-	for _, t := range targets {
-		if row := t.judge(r); row != "" {
-			text.WriteString(heading + row)
-			heading = ""
-		}
+	return headed(fmt.Sprintf("| Scenario | Unit | %s |\n|---|---|%s\n", strings.Join(systems, " | "), strings.Repeat("--:|", len(systems))), rows.String())
+}
+
+// headed returns a table, or nothing if it has no rows.
+func headed(heading, rows string) string {
+	if rows == "" {
+		return ""
 	}
-	for _, paragraph := range slices.Concat(r.remarks, paragraphs) {
-		text.WriteString("\n" + paragraph + "\n")
-	}
-	return text.String()
+	return heading + rows
 }

@@ -157,7 +157,7 @@ func (s *stockServer) observe(ctx context.Context, d time.Duration, ask func(str
 		return cost{}, err
 	}
 	compiling := compilerTime(s.processes)
-	watch, err := startWatch(s.processes...)
+	watch, err := startWatch(func() (time.Duration, error) { return cpuTime(s.processes...) })
 	if err := errors.Join(err, sleep(ctx, d)); err != nil {
 		return cost{}, err
 	}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
+	"time"
 )
 
 const (
@@ -13,12 +15,16 @@ const (
 	group = "workers"
 )
 
-var allSystems = []string{"cubby", "redis", "nats", "nats-nosync", "rocketmq"}
+// The columns of the two tables of results. In the scenarios whose names start with
+// onPostgres, cubby is one node and cubby-3 is three.
+var (
+	brokers         = []string{"cubby", "redis", "nats", "nats-nosync", "rocketmq"}
+	postgresSystems = []string{"cubby", "cubby-3", "table"}
+	allSystems      = slices.Concat(brokers, postgresSystems[1:])
+)
 
 // A system is a broker with a Go client library. Its mailboxes are numbered from 0.
 type system interface {
-	// start runs the server on its folder, and returns when it serves.
-	start(ctx context.Context) (*process, error)
 	// createGroup readies the mailboxes for consume.
 	createGroup(ctx context.Context, mailboxes int) error
 	// publisher connects. Each send is answered by one call of confirm.
@@ -39,18 +45,45 @@ type publisher interface {
 // A server is a running system.
 type server struct {
 	system
-	*process
-	name string
+	*process // nil on PostgreSQL, where there are several
+	name     string
+	// start runs the process on its folder, and returns when it serves.
+	start func(ctx context.Context) (*process, error)
+	db    *database // nil unless it is on PostgreSQL
+}
+
+// label returns the name under which a scenario is recorded for this server.
+func (s *server) label(scenario string) string {
+	if s.db != nil {
+		return onPostgres + scenario
+	}
+	return scenario
+}
+
+// cpuTime includes that of PostgreSQL.
+func (s *server) cpuTime() (time.Duration, error) {
+	if s.db == nil {
+		return cpuTime(s.process)
+	}
+	total, err := s.db.cpuTime()
+	if c, ok := s.system.(*cluster); ok && err == nil {
+		nodes, err := cpuTime(c.processes()...)
+		return total + nodes, err
+	}
+	return total, err
 }
 
 // A trial measures one fresh server.
 type trial func(ctx context.Context, b *bench, s *server) error
 
-// inTurns repeats a trial. The systems alternate, so that a slow spell of the machine is shared.
-func inTurns(t trial) func(context.Context, *bench, []string) error {
+// A method records figures for the systems, which are never none.
+type method func(ctx context.Context, b *bench, systems []string) error
+
+// inTurns repeats a method. The systems alternate, so that a slow spell of the machine is shared.
+func inTurns(m method) method {
 	return func(ctx context.Context, b *bench, systems []string) error {
 		for range b.runs {
-			if err := once(t)(ctx, b, systems); err != nil {
+			if err := m(ctx, b, systems); err != nil {
 				return err
 			}
 		}
@@ -59,10 +92,12 @@ func inTurns(t trial) func(context.Context, *bench, []string) error {
 }
 
 // once gives a trial one server of each system.
-func once(t trial) func(context.Context, *bench, []string) error {
+func once(t trial) method { return withEach(tryAlone, t) }
+
+func withEach(try func(ctx context.Context, b *bench, name, dir string, t trial) error, t trial) method {
 	return func(ctx context.Context, b *bench, systems []string) error {
 		for _, name := range systems {
-			if err := b.inFolder(name, func(dir string) error { return b.try(ctx, name, dir, t) }); err != nil {
+			if err := b.inFolder(name, func(dir string) error { return try(ctx, b, name, dir, t) }); err != nil {
 				return err
 			}
 		}
@@ -70,15 +105,18 @@ func once(t trial) func(context.Context, *bench, []string) error {
 	}
 }
 
-func (b *bench) try(ctx context.Context, name, dir string, t trial) (err error) {
+func tryAlone(ctx context.Context, b *bench, name, dir string, t trial) (err error) {
 	s := &server{name: name}
 	switch name {
 	case "cubby":
-		s.system = &cubby{program: b.cubbyProgram(), dir: dir}
+		c := &cubby{program: b.cubbyProgram(), dir: dir}
+		s.system, s.start = c, c.start
 	case "redis":
-		s.system = &redis{program: b.redisProgram(), dir: dir, redisTuning: b.redis}
+		r := &redis{program: b.redisProgram(), dir: dir, redisTuning: b.redis}
+		s.system, s.start = r, r.start
 	default:
-		s.system = &jetStream{program: b.natsProgram(), dir: dir, sync: name == "nats"}
+		j := &jetStream{program: b.natsProgram(), dir: dir, sync: name == "nats"}
+		s.system, s.start = j, j.start
 	}
 	if s.process, err = s.start(ctx); err != nil {
 		return err

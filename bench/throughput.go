@@ -16,7 +16,7 @@ const lead = 20_000
 type enough func(sent int, elapsed time.Duration) bool
 
 func publish10k(ctx context.Context, b *bench, s *server) error {
-	_, err := publish(ctx, b, s, "publish-10k", b.scaled(10_000), b.longEnough)
+	_, err := publish(ctx, b, s, s.label("publish-10k"), b.scaled(10_000), b.longEnough)
 	return err
 }
 
@@ -45,7 +45,7 @@ func publish(ctx context.Context, b *bench, s *server, scenario string, mailboxe
 		return 0, err
 	}
 	defer out.close()
-	watch, err := startWatch(s.process)
+	watch, err := startWatch(s.cpuTime)
 	if err != nil {
 		return 0, err
 	}
@@ -76,7 +76,7 @@ func checkStored(ctx context.Context, s system, mailboxes, sent int) error {
 func roundtrip(ctx context.Context, b *bench, s *server) error {
 	cost, err := sendAndConsume(ctx, s, b.scaled(10_000), b.longEnough)
 	if err == nil {
-		b.results.record("roundtrip", s.name, cost.rate(), "msg/s", cost.String())
+		b.results.record(s.label("roundtrip"), s.name, cost.rate(), "msg/s", cost.String())
 	}
 	return err
 }
@@ -101,7 +101,7 @@ func sendAndConsume(ctx context.Context, s *server, mailboxes int, done enough) 
 
 // flow sends within the lead of the handler. The time includes stop, which it always calls.
 func flow(ctx context.Context, s *server, out *sender, in *ledger, done enough, stop func() error) (cost, error) {
-	watch, err := startWatch(s.process)
+	watch, err := startWatch(s.cpuTime)
 	for err == nil && !done(out.sent, time.Since(watch.began)) {
 		if err = in.await(ctx, out.sent+1-lead); err == nil {
 			err = out.next(ctx)
@@ -118,7 +118,7 @@ func flow(ctx context.Context, s *server, out *sender, in *ledger, done enough, 
 
 // A watch measures elapsed time and CPU time.
 type watch struct {
-	processes      []*process
+	serverTime     func() (time.Duration, error)
 	began          time.Time
 	server, client time.Duration
 }
@@ -129,14 +129,14 @@ type cost struct {
 	elapsed, server, client time.Duration
 }
 
-func startWatch(processes ...*process) (watch, error) {
-	server, err := cpuTime(processes...)
+func startWatch(serverTime func() (time.Duration, error)) (watch, error) {
+	server, err := serverTime()
 	client, clientErr := cpuClock(0)
-	return watch{processes, time.Now(), server, client}, errors.Join(err, clientErr)
+	return watch{serverTime, time.Now(), server, client}, errors.Join(err, clientErr)
 }
 
 func (w watch) stop(messages int) (cost, error) {
-	now, err := startWatch(w.processes...)
+	now, err := startWatch(w.serverTime)
 	return cost{messages, now.began.Sub(w.began), now.server - w.server, now.client - w.client}, err
 }
 
