@@ -92,6 +92,9 @@ func (e *loop) issueTickets() {
 		e.recordStep(b)
 		e.endStep(b)
 	}
+	if len(owed) > 0 { // the tickets' line may be waiting for a read, and would not say so in time
+		e.announce(owed[0].group.queues)
+	}
 	clear(owed)
 	e.dispatcher.dealt = owed[:0]
 }
