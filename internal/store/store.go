@@ -6,6 +6,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 )
 
 // The classes of failure that callers act on. Engines wrap them with detail.
@@ -26,6 +27,31 @@ var (
 type Info struct {
 	Instance string // a random id that tells this store from any other
 	Shards   int
+}
+
+const (
+	// DefaultShards is how many a new store has unless another number is asked for.
+	DefaultShards = 16
+	// MaxShards is the most that a store can have.
+	MaxShards = 1024
+	// MaxKey is the length of the longest key that every engine can hold.
+	MaxKey = 2048
+)
+
+// CheckShards refuses a number of shards that no store can have. Zero asks for none in particular.
+func CheckShards(n int) error {
+	if n < 0 || n > MaxShards {
+		return fmt.Errorf("the number of shards must be from 1 to %d, not %d", MaxShards, n)
+	}
+	return nil
+}
+
+// CheckShard refuses the id of a shard that the store does not have.
+func (i Info) CheckShard(id int) error {
+	if id < 0 || id >= i.Shards {
+		return fmt.Errorf("there is no shard %d: the store has %d", id, i.Shards)
+	}
+	return nil
 }
 
 // A Store holds a broker's data. Its methods may be called concurrently.

@@ -131,7 +131,7 @@ func readIdentity(root folder) (identity, error) {
 		return id, fmt.Errorf("the store has format %d and this Cubby reads only up to %d: use a newer Cubby", id.Format, formatVersion)
 	case err != nil:
 		return id, corruptf("%s: %w", root.path(identityFile), err)
-	case id.Format < 1 || id.Instance == "" || id.Shards < 1 || id.Shards > maxShards:
+	case id.Format < 1 || id.Instance == "" || id.Shards < 1 || id.Shards > store.MaxShards:
 		return id, corruptf("%s lacks a valid format, instance or number of shards", root.path(identityFile))
 	}
 	return id, nil
@@ -145,7 +145,7 @@ func create(env *environment) error {
 	id := identity{
 		Format:   formatVersion,
 		Instance: cmp.Or(env.opts.Instance, hex.EncodeToString(random[:16])),
-		Shards:   cmp.Or(env.opts.Shards, defaultShards),
+		Shards:   cmp.Or(env.opts.Shards, store.DefaultShards),
 		Salt:     binary.LittleEndian.Uint64(random[16:]),
 	}
 	root := env.root

@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	defaultShards = 16
-	maxShards     = 1024
 	defaultMemory = 64 << 20
 	minMemory     = 1 << 20
 )
@@ -77,8 +75,8 @@ func Open(dir string, opts Options) (*Store, error) {
 }
 
 func open(dir string, opts Options) (_ *Store, err error) {
-	if opts.Shards < 0 || opts.Shards > maxShards {
-		return nil, fmt.Errorf("the number of shards must be from 1 to %d, not %d", maxShards, opts.Shards)
+	if err := store.CheckShards(opts.Shards); err != nil {
+		return nil, err
 	}
 	if opts.Memory < 0 || opts.Reserve < 0 || opts.SegmentBytes < 0 {
 		return nil, errors.New("the memory, reserve and journal file size cannot be negative")
@@ -143,7 +141,7 @@ func (s *Store) CheckSpace() error { return s.space.check() }
 
 // OpenShard implements store.Store.
 func (s *Store) OpenShard(ctx context.Context, id int) (store.Shard, error) {
-	if err := s.checkShard(id); err != nil {
+	if err := s.info.CheckShard(id); err != nil {
 		return nil, err
 	}
 	h, err := s.openStream(ctx, id)
@@ -156,7 +154,7 @@ func (s *Store) OpenShard(ctx context.Context, id int) (store.Shard, error) {
 // ScanShard implements store.Store. Its caller may be slow, so it gives way, and
 // fails, when Pebble has to be reopened or closed.
 func (s *Store) ScanShard(ctx context.Context, id int, visit func(key, value []byte) error) error {
-	if err := cmp.Or(s.checkShard(id), ctx.Err()); err != nil {
+	if err := cmp.Or(s.info.CheckShard(id), ctx.Err()); err != nil {
 		return err
 	}
 	var stopped error
@@ -170,13 +168,6 @@ func (s *Store) ScanShard(ctx context.Context, id int, visit func(key, value []b
 		return stopped == nil
 	})
 	return cmp.Or(stopped, err)
-}
-
-func (s *Store) checkShard(id int) error {
-	if id < 0 || id >= s.info.Shards {
-		return fmt.Errorf("there is no shard %d: the store has %d", id, s.info.Shards)
-	}
-	return nil
 }
 
 // openStream opens a shard, or the catalog, which is kept as one more of them.

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -158,6 +159,17 @@ var tableCases = []testCase{
 			f.restart()
 			f.open(0, 0)
 		}
+	}},
+	{"TheLongestKeyFits", func(f *fixture) {
+		var key string
+		for len(key) < store.MaxKey { // random, so that it does not compress
+			key += rand.Text()
+		}
+		row := key[:store.MaxKey] + "=1"
+		f.ok(f.open(0, 0).Checkpoint(0, put(row)))
+		f.want("rows", f.scan(f.shards[0], "", "z"), row)
+		f.ok(f.store.UpdateCatalog(f.Context(), 0, put(row)))
+		f.wantCatalog(1, row)
 	}},
 	{"ScanKeepsToItsSpan", func(f *fixture) {
 		h := f.open(0, 0)

@@ -1,0 +1,90 @@
+package pgstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/cubbymq/cubby/internal/store"
+)
+
+// statementBytes is the size at which a statement takes no further row.
+const statementBytes = 1 << 20
+
+// Checkpoint may take long, since clearing a span deletes its rows one by one.
+func (h *shard) Checkpoint(at store.Position, writes store.Writes) error {
+	if err := h.refusal(); err != nil {
+		return err
+	}
+	begin, batch := new(pgx.Batch), new(pgx.Batch)
+	begin.Queue(`BEGIN`)
+	// A takeover needs this row first, so the fence cannot change from here to the commit.
+	begin.Queue(`UPDATE cubby.checkpoints SET position = $3 WHERE shard = $1 AND fence`+fenceIs+`$2`, h.id, h.fence, at)
+	batch.Queue(`DELETE FROM cubby.journal WHERE shard = $1 AND position > $2 AND position <= $3`, h.id, h.checkpoint, at)
+	shardRows.queue(batch, writes, h.id)
+
+	err := h.db.call(h.db.running, h.db.checkpoints, time.Hour, h.db.patiently(func(ctx context.Context, conn *pgx.Conn) error {
+		if err := h.failed(); err != nil { // while it waited for its turn
+			return err
+		}
+		if err := h.fenced(begin)(ctx, conn); err != nil {
+			return err
+		}
+		if err := conn.SendBatch(ctx, batch).Close(); err != nil {
+			return err
+		}
+		h.committing.Lock()
+		defer h.committing.Unlock()
+		if _, err := conn.Exec(ctx, `COMMIT`); err != nil {
+			return h.fail(h.db.explain(ctx, err)) // before a scan can begin, since it may yet appear
+		}
+		return nil
+	}))
+	if err != nil {
+		return h.fail(err)
+	}
+	h.checkpoint = at
+	return nil
+}
+
+// A table is the statements that apply [store.Writes] to one. Each takes arrays, and then
+// whatever else picks the rows.
+type table struct{ clear, remove, put string }
+
+var shardRows = table{
+	clear: `DELETE FROM cubby.rows USING unnest($1::bytea[], $2::bytea[]) AS span (start, stop)
+		WHERE shard = $3 AND key >= span.start AND key < span.stop`,
+	remove: `DELETE FROM cubby.rows WHERE key = ANY ($1) AND shard = $2`,
+	put: `INSERT INTO cubby.rows SELECT $3, unnest($1::bytea[]), unnest($2::bytea[])
+		ON CONFLICT (shard, key) DO UPDATE SET value = excluded.value`,
+}
+
+func (t table) queue(batch *pgx.Batch, writes store.Writes, scope ...any) {
+	queue := func(sql string, arrays ...any) { batch.Queue(sql, append(arrays, scope...)...) }
+	var starts, ends, removed, keys, values [][]byte
+	for _, span := range writes.Clear {
+		starts, ends = append(starts, notNull(span.Start)), append(ends, notNull(span.End))
+	}
+	if starts != nil {
+		queue(t.clear, starts, ends)
+	}
+	size := 0
+	for _, row := range writes.Rows {
+		if row.Value == nil {
+			removed = append(removed, row.Key)
+			continue
+		}
+		keys, values = append(keys, row.Key), append(values, row.Value)
+		if size += len(row.Key) + len(row.Value); size >= statementBytes {
+			queue(t.put, keys, values)
+			keys, values, size = nil, nil, 0
+		}
+	}
+	if keys != nil {
+		queue(t.put, keys, values)
+	}
+	if removed != nil {
+		queue(t.remove, removed)
+	}
+}

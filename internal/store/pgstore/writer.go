@@ -1,0 +1,191 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/cubbymq/cubby/internal/store"
+)
+
+const (
+	// maxCommitBytes is the size at which a commit takes no further record.
+	maxCommitBytes = 4 << 20
+	// maxLinger is how long an unhurried record waits for another to share a commit with.
+	maxLinger = 2 * time.Millisecond
+	// vacuumBytes is how much is journaled between two vacuums. Autovacuum comes once a
+	// minute, by when a busy journal would be gigabytes of dead rows.
+	vacuumBytes = 64 << 20
+)
+
+const (
+	// checkFences returns those of the shards $1 whose fences are $2.
+	checkFences = `
+		SELECT f.shard FROM unnest($1::int[], $2::bigint[]) AS mine (shard, fence)
+		JOIN cubby.fences f ON f.shard = mine.shard AND f.fence` + fenceIs + `mine.fence`
+	// addRecords does that too, and adds their records. The lock makes a takeover wait for
+	// the commit, or else this waits for the takeover and sees the new fence.
+	addRecords = `
+		WITH held AS (` + checkFences + ` FOR SHARE OF f),
+			added AS (
+				INSERT INTO cubby.journal
+				SELECT * FROM (SELECT unnest($3::int[]) AS shard, unnest($4::bigint[]), unnest($5::int[]), unnest($6::bytea[])) AS pieces
+				WHERE shard = ANY (ARRAY(SELECT shard FROM held)))
+		SELECT shard FROM held`
+)
+
+// An entry is a record or, without one, a barrier.
+type entry struct {
+	from     *shard
+	position store.Position
+	record   []byte
+	done     func(error)
+}
+
+// A writer commits the records of all of a database's shards together: each time, whatever
+// was queued during the commit before.
+type writer struct {
+	db          *database
+	due, vacuum chan struct{}
+	linger      *time.Timer
+	workers     sync.WaitGroup
+
+	mu    sync.Mutex
+	queue []entry
+}
+
+func startWriter(db *database) *writer {
+	w := &writer{db: db, due: make(chan struct{}, 1), vacuum: make(chan struct{}, 1)}
+	w.linger = time.AfterFunc(maxLinger, w.hurry)
+	w.workers.Go(w.keepWriting)
+	w.workers.Go(w.keepVacuuming)
+	return w
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// await reports whether c was signalled before the store was closed.
+func (w *writer) await(c chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	case <-w.db.running.Done():
+		return false
+	}
+}
+
+func (w *writer) hurry() { signal(w.due) }
+
+func (w *writer) enqueue(e entry, unhurried bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.queue = append(w.queue, e); !unhurried {
+		w.hurry()
+	} else if len(w.queue) == 1 {
+		w.linger.Reset(maxLinger)
+	}
+}
+
+// take swaps the queue for an empty one.
+func (w *writer) take(empty []entry) []entry {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.linger.Stop()
+	select {
+	case <-w.due:
+	default:
+	}
+	taken := w.queue
+	w.queue = empty
+	return taken
+}
+
+func (w *writer) keepWriting() {
+	var batch []entry
+	for unvacuumed := 0; w.await(w.due); clear(batch) {
+		batch = w.take(batch[:0])
+		for rest := batch; len(rest) > 0; {
+			n, size := 0, 0
+			for ; n < len(rest) && size < maxCommitBytes; n++ {
+				size += len(rest[n].record)
+			}
+			if err := w.commit(rest[:n], size); err != nil {
+				// What has queued up meanwhile would only wait as long again.
+				rest = append(rest, w.take(nil)...)
+				for n = 0; n < len(rest); n++ {
+					_ = rest[n].from.fail(err)
+				}
+			}
+			for _, e := range rest[:n] {
+				e.done(e.from.failed())
+				e.from.appends.Done()
+			}
+			if rest, unvacuumed = rest[n:], unvacuumed+size; unvacuumed >= vacuumBytes {
+				unvacuumed = 0
+				signal(w.vacuum)
+			}
+		}
+	}
+}
+
+// commit stores the entries of the handles that still hold their fences, and fails the others.
+func (w *writer) commit(entries []entry, size int) error {
+	if !slices.ContainsFunc(entries, func(e entry) bool { return e.from.failed() == nil }) {
+		return nil
+	}
+	limit := patience * time.Duration(1+size/(4*maxCommitBytes))
+	return w.db.call(w.db.running, w.db.journal, limit, func(ctx context.Context, conn *pgx.Conn) error {
+		var (
+			p      pieces
+			ids    []int32
+			fences []int64
+		)
+		unconfirmed, era := map[int32]*shard{}, sessionOf(conn).era
+		for _, e := range entries {
+			if e.from.era != era {
+				_ = e.from.fail(&failure{w.db.name, errRestarted})
+			}
+			if e.from.failed() != nil {
+				continue
+			}
+			if id := int32(e.from.id); unconfirmed[id] == nil {
+				unconfirmed[id], ids, fences = e.from, append(ids, id), append(fences, e.from.fence)
+			}
+			if len(e.record) > 0 {
+				p.add(e)
+			}
+		}
+
+		sql, args := checkFences, []any{ids, fences}
+		if len(p.data) > 0 {
+			sql, args = addRecords, append(args, p.shards, p.positions, p.numbers, p.data)
+		}
+		var id int32
+		rows, _ := conn.Query(ctx, sql, args...) // the rows carry any error
+		if _, err := pgx.ForEachRow(rows, []any{&id}, func() error { delete(unconfirmed, id); return nil }); err != nil {
+			return err
+		}
+		for _, h := range unconfirmed {
+			_ = h.fail(store.ErrFenced)
+		}
+		return nil
+	})
+}
+
+func (w *writer) keepVacuuming() {
+	for w.await(w.vacuum) {
+		err := w.db.call(w.db.running, w.db.checkpoints, time.Hour, w.db.patiently(exec(`VACUUM (SKIP_LOCKED) cubby.journal`)))
+		if err != nil && !errors.Is(err, store.ErrClosed) && w.db.running.Err() == nil {
+			w.db.log.Warn("the journal was not vacuumed", "error", err)
+		}
+	}
+}
