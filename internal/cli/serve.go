@@ -9,9 +9,12 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cubbymq/cubby/internal/cluster"
+	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi"
 	"github.com/cubbymq/cubby/internal/frontend/rocketmq"
 	"github.com/cubbymq/cubby/internal/server"
@@ -33,16 +36,23 @@ func serveCommand() *cobra.Command {
 The broker asks nobody for a key, so it listens only on loopback unless given
 --insecure. The gRPC port serves Go and RocketMQ 5 clients, over TLS or plaintext.
 
+With --store and --cluster it is one node of a cluster on PostgreSQL. Nodes find
+each other through the database and share the work. Any of them serves any client.
+
 Ctrl-C or SIGTERM lets requests finish and then exits; a second one exits at
 once. Either way, nothing that was acknowledged is lost.`,
 		Example: `  cubby serve
   cubby serve --data /var/lib/cubby --memory 1GiB --grpc off
-  cubby serve --allow-origin http://localhost:5173`,
+  cubby serve --allow-origin http://localhost:5173
+  cubby serve --store postgres://cubby@db.example/cubby --cluster 10.0.0.5:8082`,
 		Args:              arguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cfg.HTTP == "" && cfg.GRPC == "" {
 				return usagef("--http and --grpc are both off, so nothing could reach the broker")
+			}
+			if err := checkCluster(cmd, &cfg); err != nil {
+				return err
 			}
 			if os.Getenv("CUBBY_ROOT_SECRET") != "" {
 				return errors.New("CUBBY_ROOT_SECRET is set, but this version has no access control and would let anyone in: unset it to run an open broker")
@@ -55,7 +65,12 @@ once. Either way, nothing that was acknowledged is lost.`,
 	parsedFlag(cmd, &cfg.Data, "data", "./cubby-data", parseFolder, "`folder` that holds the messages")
 	parsedFlag(cmd, &cfg.HTTP, "http", defaultHTTP, parseListen, "`host:port` for the HTTP API, or off")
 	parsedFlag(cmd, &cfg.GRPC, "grpc", "127.0.0.1:8081", parseListen, "`host:port` for Go and RocketMQ clients, or off")
-	parsedFlag(cmd, &cfg.Shards, "shards", "", atLeast(1), "`number` of shards, fixed when the folder is made (default 16)")
+	cmd.Flags().StringArrayVar(&cfg.Stores, "store", nil, "postgres:// `URL` of a cluster's database; repeat it to spread shards over several")
+	parsedFlag(cmd, &cfg.Cluster, "cluster", "", parseListen, "`host:port` for the other nodes, with --store")
+	parsedFlag(cmd, &cfg.ClusterAdvertise, "cluster-advertise", "", parseAdvertise, "`host:port` that the other nodes call, if not that of --cluster")
+	parsedFlag(cmd, &cfg.NodeLease, "node-lease", cluster.DefaultLease.String(), parseNodeLease, "`time` that a node may be silent before the others take its shards")
+	cmd.Flags().BoolVar(&cfg.AllowCommitLoss, "allow-commit-loss", false, "run on a database whose settings would lose commits in a crash")
+	parsedFlag(cmd, &cfg.Shards, "shards", "", atLeast(1), "`number` of shards, fixed when the store is made (default 16)")
 	parsedFlag(cmd, &cfg.Memory, "memory", fmt.Sprintf("%dMiB", server.DefaultMemory>>20), parseMemory, "`size` of all caches together")
 	cmd.Flags().BoolVar(&cfg.AutoCreate, "auto-create", true, "create topics and groups on first use")
 	parsedFlag(cmd, &cfg.Advertise, "advertise", "", parseAdvertise, "`host:port` to give RocketMQ clients in place of the one they used")
@@ -70,6 +85,24 @@ once. Either way, nothing that was acknowledged is lost.`,
 	must(cmd.MarkFlagDirname("data"))
 	completeFlag(cmd, "log-level", "debug", "info", "warn", "error")
 	return cmd
+}
+
+func checkCluster(cmd *cobra.Command, cfg *server.Config) error {
+	if len(cfg.Stores) > 0 {
+		switch {
+		case cmd.Flags().Changed("data"):
+			return usagef("give --data or --store, not both: a node of a cluster keeps no data of its own")
+		case cfg.Cluster == "":
+			return usagef("--store needs --cluster, the host:port at which other nodes can reach this one")
+		}
+		return nil
+	}
+	for _, name := range []string{"cluster", "cluster-advertise", "node-lease", "allow-commit-loss"} {
+		if cmd.Flags().Changed(name) {
+			return usagef("--%s needs --store, the URL of the cluster's database", name)
+		}
+	}
+	return nil
 }
 
 func serve(cmd *cobra.Command, cfg server.Config) error {
@@ -88,7 +121,11 @@ func serve(cmd *cobra.Command, cfg server.Config) error {
 	if broker.HTTPAddr() != "" {
 		http = "http://" + broker.HTTPAddr()
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "Cubby is ready: HTTP %s, gRPC %s, data in %s\n", http, cmp.Or(broker.GRPCAddr(), "off"), safe(cfg.Data))
+	data := "data in " + safe(cfg.Data)
+	if broker.ClusterAddr() != "" {
+		data = "cluster " + broker.ClusterAddr() + ", data in PostgreSQL"
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Cubby is ready: HTTP %s, gRPC %s, %s\n", http, cmp.Or(broker.GRPCAddr(), "off"), data)
 
 	select {
 	case <-ctx.Done():
@@ -121,6 +158,14 @@ func parseListen(text string) (string, error) {
 }
 
 func parseAdvertise(text string) (string, error) { return text, rocketmq.CheckAdvertise(text) }
+
+func parseNodeLease(text string) (time.Duration, error) {
+	lease, err := duration.Parse(text)
+	if err == nil && (lease < time.Second || lease > 10*time.Minute) {
+		return 0, errors.New("use 1s to 10m")
+	}
+	return lease, err
+}
 
 func parseMemory(text string) (int64, error) {
 	size, err := parseSize(text)

@@ -1,11 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"syscall"
+	"time"
 )
 
 // DefaultMemory is what a zero [Config.Memory] means.
@@ -13,16 +15,23 @@ const DefaultMemory = 256 << 20
 
 // A Config describes one broker.
 type Config struct {
-	// Data is the folder of the store. It is created if it is missing.
-	Data string
+	// Data is the folder of the store, which is created if it is missing, unless Stores
+	// has the URLs of a cluster's databases.
+	Data   string
+	Stores []string
+	// AllowCommitLoss accepts a database whose settings would lose commits.
+	AllowCommitLoss bool
+	// Cluster is the address to listen on for the other nodes, and ClusterAdvertise, if it
+	// is set, the one that they are to call. NodeLease may be zero for the default.
+	Cluster, ClusterAdvertise string
+	NodeLease                 time.Duration
 	// HTTP and GRPC are the addresses to listen on. Port 0 picks a free port,
 	// and "" turns that protocol off.
 	HTTP, GRPC string
 	// Shards is fixed when the store is made. 0 means the stored number, or the
 	// store's default for a new one.
 	Shards int
-	// Memory is the bytes for all caches: three quarters go to the broker and
-	// one quarter to the store.
+	// Memory is the bytes for all caches. A store in a folder gets a quarter.
 	Memory int64
 	// AutoCreate lets first use create a topic or a group.
 	AutoCreate bool
@@ -64,7 +73,24 @@ func (c Config) listen(protocol, flag, address string) (net.Listener, error) {
 	if resolved == nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", resolved.String())
+	return bind(protocol, flag, resolved.String())
+}
+
+// listenToNodes needs no --insecure, since a caller has to prove that it is a node.
+func (c Config) listenToNodes() (listener net.Listener, advertised string, err error) {
+	if listener, err = bind("cluster", "--cluster", c.Cluster); err != nil {
+		return nil, "", err
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	if c.ClusterAdvertise == "" && bound.IP.IsUnspecified() {
+		_ = listener.Close()
+		return nil, "", fmt.Errorf("cluster address %q is not one that the other nodes can call: name this machine in it, or in --cluster-advertise", c.Cluster)
+	}
+	return listener, cmp.Or(c.ClusterAdvertise, bound.String()), nil
+}
+
+func bind(protocol, flag, address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return nil, fmt.Errorf("%s address %s is already in use: stop what listens there, or choose another with %s", protocol, address, flag)

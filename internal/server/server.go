@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/cluster"
 	"github.com/cubbymq/cubby/internal/store"
-	"github.com/cubbymq/cubby/internal/store/pebblestore"
 )
 
 // drainTimeout is how long Close lets requests finish. With the last checkpoint
@@ -31,11 +31,11 @@ type frontEnd interface {
 
 // A Server is a running broker.
 type Server struct {
-	log        *slog.Logger
-	http, grpc net.Listener // nil when off
-	store      store.Store
-	broker     *broker.Broker
-	frontEnds  []frontEnd
+	log                 *slog.Logger
+	http, grpc, cluster net.Listener // nil when off
+	store               store.Store
+	broker              *broker.Broker
+	frontEnds           []frontEnd
 
 	serving sync.WaitGroup
 	failed  chan error
@@ -85,19 +85,38 @@ func (s *Server) start(ctx context.Context, cfg Config) (err error) {
 	return nil
 }
 
-func (s *Server) open(ctx context.Context, cfg Config) error {
-	storeMemory := cfg.Memory / 4
-	st, err := pebblestore.Open(cfg.Data, pebblestore.Options{Shards: cfg.Shards, Memory: storeMemory, Logger: cfg.Logger})
-	if errors.Is(err, store.ErrLocked) {
-		return fmt.Errorf("data folder %q: %w: stop that one, or choose another folder with --data", cfg.Data, store.ErrLocked)
+func (s *Server) open(ctx context.Context, cfg Config) (err error) {
+	storage := Storage{Data: cfg.Data, URLs: cfg.Stores, AllowCommitLoss: cfg.AllowCommitLoss, Shards: cfg.Shards, Logger: cfg.Logger}
+	options := broker.Options{AutoCreate: cfg.AutoCreate, Memory: cfg.Memory, Logger: cfg.Logger}
+	if len(cfg.Stores) > 0 {
+		return s.join(ctx, cfg, storage, options)
 	}
-	if err != nil {
-		return fmt.Errorf("data folder %q: %w", cfg.Data, err)
+	storage.Memory = cfg.Memory / 4
+	options.Memory -= storage.Memory
+	if s.store, err = OpenStore(ctx, storage); err != nil {
+		return err
 	}
-	s.store = st
-	s.broker, err = broker.Open(ctx, st, broker.Options{AutoCreate: cfg.AutoCreate, Memory: cfg.Memory - storeMemory, Logger: cfg.Logger})
-	if err != nil {
+	if s.broker, err = broker.Open(ctx, s.store, options); err != nil {
 		return fmt.Errorf("recover data folder %q: %w", cfg.Data, err)
+	}
+	return nil
+}
+
+func (s *Server) join(ctx context.Context, cfg Config, storage Storage, options broker.Options) (err error) {
+	node := &cluster.Config{Lease: cfg.NodeLease, Version: cfg.Version}
+	if s.cluster, node.Address, err = cfg.listenToNodes(); err != nil {
+		return err
+	}
+	if s.store, err = OpenStore(ctx, storage); err != nil {
+		return err
+	}
+	node.Listener, node.Store, options.Cluster = s.cluster, s.store.(store.Shared), node
+	if s.broker, err = broker.Open(ctx, s.store, options); err != nil {
+		return err
+	}
+	// Shards usually follow at once. Those of a dead node take a lease, which /readyz shows.
+	for since := time.Now(); s.broker.Ready() != nil && time.Since(since) < time.Second && ctx.Err() == nil; {
+		time.Sleep(5 * time.Millisecond)
 	}
 	return nil
 }
@@ -119,6 +138,9 @@ func (s *Server) HTTPAddr() string { return address(s.http) }
 
 // GRPCAddr returns the host:port that gRPC is bound to, or "" if it is off.
 func (s *Server) GRPCAddr() string { return address(s.grpc) }
+
+// ClusterAddr returns the host:port that is bound for the other nodes, or "".
+func (s *Server) ClusterAddr() string { return address(s.cluster) }
 
 func address(listener net.Listener) string {
 	if listener == nil {
@@ -144,7 +166,7 @@ func (s *Server) shutDown() (err error) {
 	if s.store != nil {
 		err = errors.Join(err, s.store.Close())
 	}
-	for _, listener := range []net.Listener{s.http, s.grpc} {
+	for _, listener := range []net.Listener{s.http, s.grpc, s.cluster} {
 		if listener != nil {
 			_ = listener.Close() // closed already, unless it was never served
 		}
