@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -171,6 +172,7 @@ func (br *branch) report(ctx context.Context, stream *peer.Stream[branchReport, 
 				report.Credit[id] = new(from.Statement(now()))
 			}
 		}
+		report.Shards = slices.DeleteFunc(report.Shards, func(id int) bool { return !br.node.broker.local[id].IsLive() })
 		if report.CatalogVersion = br.node.CatalogVersion(); stream.Send(report) != nil {
 			return
 		}

@@ -88,45 +88,68 @@ func (c *crowd) end(d broker.Delivery, succeeded bool) bool {
 	return succeeded
 }
 
-// No lease is short enough to lapse here, so a lost wake-up leaves work undone.
+// work has the crowd get through many mailboxes while disturb runs. No lease is short
+// enough to lapse, so a lost wake-up leaves work undone.
+func (c *crowd) work(seed uint64, disturb func()) {
+	r := c.rig
+	r.agents.configure(broker.GroupPatch{Lease: patch.Set(time.Hour), MaxInFlight: patch.Set(2), MaxAttempts: patch.Set(100)})
+	c.working, c.done = map[string]string{}, map[string][]string{}
+	dice := func(n int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(n))) }
+	names, ids := numbered("m", 30), numbered("x", 30)
+
+	var producers, consumers sync.WaitGroup
+	ctx, stop := context.WithCancel(r.ctx)
+	for i, w := range []*worker{
+		r.agents.worker("wild-1", "*"), r.agents.worker("wild-2", "*"), r.agents.pushWorker("wild-3", "*"),
+		r.agents.worker("named-1", names[:6]...), r.agents.pushWorker("named-2", names[3:9]...),
+	} {
+		consumers.Go(func() { c.consume(ctx, w, dice(100+i)) })
+	}
+	for i, name := range names {
+		producers.Go(func() { c.produce(name, ids, dice(i)) })
+	}
+	disturb()
+	producers.Wait()
+	r.sleep(2 * time.Minute)
+	stop()
+	consumers.Wait()
+
+	for _, name := range names {
+		r.equal("done in "+name, c.done[name], ids)
+	}
+	stats := r.agents.stats()
+	r.equal("backlog, in flight and acked", []int64{stats.Backlog, stats.InFlight, stats.Acked}, []int{0, 0, len(names) * len(ids)})
+}
+
 func TestCrowdGetsEachMailboxInOrderThroughOneConsumerAtATime(t *testing.T) {
 	for seed := range uint64(4) {
 		faults := seed%2 == 1
 		t.Run(fmt.Sprintf("seed=%d,faults=%t", seed, faults), func(t *testing.T) {
 			run(t, func(r *rig) {
-				r.agents.configure(broker.GroupPatch{Lease: patch.Set(time.Hour), MaxInFlight: patch.Set(2), MaxAttempts: patch.Set(100)})
-				c := &crowd{rig: r, faults: faults, working: map[string]string{}, done: map[string][]string{}}
-				dice := func(n int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(n))) }
-				names, ids := numbered("m", 30), numbered("x", 30)
-
-				var producers, consumers sync.WaitGroup
-				ctx, stop := context.WithCancel(r.ctx)
-				for i, w := range []*worker{
-					r.agents.worker("wild-1", "*"), r.agents.worker("wild-2", "*"), r.agents.pushWorker("wild-3", "*"),
-					r.agents.worker("named-1", names[:6]...), r.agents.pushWorker("named-2", names[3:9]...),
-				} {
-					consumers.Go(func() { c.consume(ctx, w, dice(100+i)) })
-				}
-				for i, name := range names {
-					producers.Go(func() { c.produce(name, ids, dice(i)) })
-				}
-				for i := 0; faults && i < 8; i++ {
-					time.Sleep(700 * time.Millisecond)
-					r.disk.FailSyncs(syscall.EIO)
-					time.Sleep(200 * time.Millisecond)
-					r.disk.SetFault(nil)
-				}
-				producers.Wait()
-				r.sleep(2 * time.Minute)
-				stop()
-				consumers.Wait()
-
-				for _, name := range names {
-					r.equal("done in "+name, c.done[name], ids)
-				}
-				stats := r.agents.stats()
-				r.equal("backlog, in flight and acked", []int64{stats.Backlog, stats.InFlight, stats.Acked}, []int{0, 0, len(names) * len(ids)})
+				(&crowd{rig: r, faults: faults}).work(seed, func() {
+					for i := 0; faults && i < 8; i++ {
+						time.Sleep(700 * time.Millisecond)
+						r.disk.FailSyncs(syscall.EIO)
+						time.Sleep(200 * time.Millisecond)
+						r.disk.SetFault(nil)
+					}
+				})
 			}, shards(4), memory(32<<10))
+		})
+	}
+}
+
+func TestCrowdSeesNoErrorWhileNodesComeAndGo(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			run(t, func(r *rig) {
+				(&crowd{rig: r}).work(seed, func() {
+					for range 8 {
+						time.Sleep(400 * time.Millisecond) // in step with the crowd, so that both are at it at once
+						r.moveOthers()
+					}
+				})
+			}, nodes(3), shards(6), memory(48<<10))
 		})
 	}
 }

@@ -17,6 +17,9 @@ const (
 	// homePatience is how long a new home waits to hear of every shard's consumers. A
 	// plan made without them would take their lanes for empty.
 	homePatience = 2 * time.Second
+	// longestMove is how long a push consumer's room stays taken by its leases on a shard
+	// that nobody serves. Given back sooner, it would fill the worker kept for a supersede.
+	longestMove = 30 * time.Second
 	// lastLoans is how long one that is closing waits for what has been leased.
 	lastLoans = 200 * time.Millisecond
 )
@@ -39,13 +42,15 @@ type home struct {
 	mu    sync.Mutex
 	desks map[*group]*desk
 	lines map[*line]bool
+	// parted has the desks whose consumers have leases on shards that are moving.
+	parted map[*desk]*time.Timer
 }
 
 // Reside is part of [cluster.Host].
 func (n *node) Reside(ctx context.Context, tenure store.Tenure) {
 	h := &home{
 		Tenure: tenure, node: n, tenure: ctx, ready: make(chan struct{}), counting: make(chan struct{}, 1),
-		desks: map[*group]*desk{}, lines: map[*line]bool{},
+		desks: map[*group]*desk{}, lines: map[*line]bool{}, parted: map[*desk]*time.Timer{},
 	}
 	h.makeReady = sync.OnceFunc(func() {
 		close(h.ready)
@@ -73,6 +78,7 @@ func (n *node) Reside(ctx context.Context, tenure store.Tenure) {
 	h.close()
 	disconnect()
 	lines.Wait()
+	h.forgetParted()
 }
 
 func (h *home) close() {
@@ -154,6 +160,37 @@ func (h *home) coverage() error {
 		return fault.Moving("shard %d is not being served, so there may be messages in it; retry shortly", id)
 	}
 	return nil
+}
+
+// takeStock follows any change in which shards are heard from.
+func (h *home) takeStock() {
+	h.mu.Lock()
+	isWaiting := len(h.parted) > 0 || !h.isReady()
+	h.mu.Unlock()
+	if isWaiting && h.coverage() == nil {
+		h.makeReady()
+		h.forgetParted()
+	}
+}
+
+func (h *home) noteParted(d *desk) {
+	if d.pool.HasParted() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.parted[d] == nil {
+			h.parted[d] = time.AfterFunc(longestMove, h.forgetParted)
+		}
+	}
+}
+
+func (h *home) forgetParted() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for d, timer := range h.parted {
+		timer.Stop()
+		d.pool.ForgetParted()
+	}
+	clear(h.parted)
 }
 
 // sync returns once each node has carried out what it had been told, and has told what it

@@ -142,6 +142,7 @@ func (l *line) apply(d *desk, statement *credit.Statement) {
 		l.lenders[d] = d.pool.Lend(func() { l.orders.add(d) })
 	}
 	l.lenders[d].Apply(statement, now())
+	l.home.noteParted(d)
 }
 
 // writeOff ends the loans of the groups that have been deleted, which no node reports on.
@@ -158,6 +159,9 @@ func (l *line) writeOff() {
 
 func (l *line) takeReport(report *branchReport) {
 	h, catalog := l.home, l.home.node.broker.catalog
+	l.mu.Lock()
+	l.live = slices.DeleteFunc(slices.Clone(l.live), func(id int) bool { return !slices.Contains(report.Shards, id) })
+	l.mu.Unlock()
 	for id, statement := range report.Credit {
 		if g := catalog.groupByID(id); g != nil {
 			l.apply(h.desk(g), statement)
@@ -173,9 +177,7 @@ func (l *line) takeReport(report *branchReport) {
 		l.orders.stir()
 	}
 	l.mu.Unlock()
-	if !h.isReady() && h.coverage() == nil {
-		h.makeReady()
-	}
+	h.takeStock()
 }
 
 func (l *line) shards() []int {
@@ -207,10 +209,12 @@ func (l *line) close(cause error) {
 	l.home.mu.Lock()
 	delete(l.home.lines, l)
 	l.home.mu.Unlock()
+	defer l.home.takeStock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, lender := range l.lenders {
+	for d, lender := range l.lenders {
 		lender.Close(cause, now())
+		l.home.noteParted(d)
 	}
 	for _, waiting := range []chan struct{}{l.asked, l.wanted} {
 		if waiting != nil {

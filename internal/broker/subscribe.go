@@ -118,6 +118,10 @@ func (b *Broker) subscribe(ctx context.Context, d *desk, c *credit.Consumer, act
 	}
 	becomesWildcard := action != Remove && !c.HasWildcard() && slices.Contains(names, Wildcard)
 	if becomesWildcard && start.Kind != mailbox.AtCursor {
+		// While a shard is down, the consumer may only seem to be new to it.
+		if err := b.hasAllWork(d); err != nil {
+			return err
+		}
 		if err := b.rewind(ctx, d.group, Wildcard, start); err != nil {
 			return err
 		}

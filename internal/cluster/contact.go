@@ -15,6 +15,8 @@ type contact struct {
 	*peer.Peer
 	link  link
 	poked chan struct{}
+	// busy counts the calls to it that are under way, apart from those in the link.
+	busy atomic.Int64
 	// heardAt is when it last answered, or was excused, by the lease's clock.
 	heardAt             atomic.Int64
 	hasAnswered, silent atomic.Bool
@@ -28,6 +30,22 @@ func (n *Node) answerPing(_ context.Context, p ping) (struct{}, error) {
 		n.poke()
 	}
 	return struct{}{}, nil
+}
+
+// A farewell is answered once nothing is under way that a node would cut by stopping.
+type farewell struct{ Node string }
+
+func (n *Node) answerFarewell(ctx context.Context, f farewell) (struct{}, error) {
+	n.poke()
+	for since := time.Now(); n.View().reliesOn(f.Node) && n.Outwait(ctx, since); {
+	}
+	return struct{}{}, nil
+}
+
+func (v *View) reliesOn(id string) bool {
+	return slices.ContainsFunc(v.contacts, func(c *contact) bool {
+		return c.ID == id && (slices.Contains(v.owners, c) || c.busy.Load() > 0 || c.link.isBusy())
+	})
 }
 
 // meet makes the contacts those of a roster.

@@ -100,6 +100,12 @@ func (l *link) enqueue(c command, errand shard.Errand) error {
 	return nil
 }
 
+func (l *link) isBusy() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.flight != nil && len(l.flight.errands) > 0
+}
+
 func (l *link) run() {
 	for {
 		select {

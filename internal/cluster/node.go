@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -98,6 +99,7 @@ func New(config Config, host Host, shards []*shard.Shard, log *slog.Logger) (*No
 	n.contacts[identity.ID] = &contact{Peer: n.server.Self()}
 	n.view.Store(&View{Roster: store.Roster{Tenures: make([]store.Tenure, len(shards))}, changed: make(chan struct{})})
 	peer.Answer(n.server, n.answerPing)
+	peer.Answer(n.server, n.answerFarewell)
 	peer.Handle(n.server, n.serveCommands)
 	return n, nil
 }
@@ -155,9 +157,7 @@ func (n *Node) Leave() {
 
 // Close gives up what shards the node still has, and leaves the roster.
 func (n *Node) Close() error {
-	n.Leave()
-	for since := time.Now(); n.isHandingOver() && n.Outwait(n.running, since); {
-	}
+	n.handOver()
 	n.stop()
 	n.rounds.Wait()
 	var failures []error
@@ -180,16 +180,19 @@ func (n *Node) Close() error {
 	return errors.Join(failures...)
 }
 
-// isHandingOver reports whether a shard has yet to reach a node that is staying.
-func (n *Node) isHandingOver() bool {
-	v := n.View()
-	if len(v.staying()) == 0 || n.lease.trouble.Load() != nil {
-		return false
-	}
-	for _, t := range v.Tenures {
-		if t.Node == "" || t.Node == n.ID() {
-			return true
+// handOver waits, for a while, until the node can stop without any client noticing.
+func (n *Node) handOver() {
+	n.Leave()
+	for since := time.Now(); n.lease.trouble.Load() == nil; {
+		v := n.View()
+		if !slices.ContainsFunc(v.Tenures, func(t store.Tenure) bool { return t.Node == n.ID() }) {
+			ctx, cancel := context.WithTimeout(n.running, patience)
+			defer cancel()
+			v.Tell(ctx, func(ctx context.Context, p *peer.Peer) { _, _ = peer.Call[farewell, struct{}](ctx, p, farewell{n.ID()}) })
+			return
+		}
+		if len(v.staying()) == 0 || !n.Outwait(n.running, since) {
+			return
 		}
 	}
-	return false
 }

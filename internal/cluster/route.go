@@ -42,6 +42,21 @@ func (n *Node) owner(id int) (*contact, error) {
 	}
 }
 
+// engage is owner for a caller that is about to call, and then undoes the contact's busy.
+// Once a view has moved every shard off a node, that count can only fall.
+func (n *Node) engage(id int) (*contact, error) {
+	for {
+		owner, err := n.owner(id)
+		if err != nil {
+			return nil, err
+		}
+		if owner.busy.Add(1); n.View().owners[id] == owner {
+			return owner, nil
+		}
+		owner.busy.Add(-1)
+	}
+}
+
 // Outwait is for a request that has been refused with [fault.Moving]. It reports, after a
 // moment, whether one that has been trying since then should try again.
 func (n *Node) Outwait(ctx context.Context, since time.Time) bool {
@@ -62,9 +77,10 @@ func (n *Node) AtOwner(ctx context.Context, id int, call func(*peer.Peer) error)
 	var since time.Time
 	for {
 		tried := time.Now()
-		owner, err := n.owner(id)
+		owner, err := n.engage(id)
 		if err == nil {
 			err = call(owner.Peer)
+			owner.busy.Add(-1)
 		}
 		if since.IsZero() || time.Since(tried) > 2*patience { // a long poll may see several moves
 			since = time.Now()
@@ -84,12 +100,15 @@ type route struct {
 }
 
 func (r route) Submit(errand shard.Errand) {
-	switch owner, err := r.owner(r.id); {
-	case err != nil:
+	owner, err := r.engage(r.id)
+	if err != nil {
 		errand.Answer(err)
-	case owner.IsSelf():
+		return
+	}
+	defer owner.busy.Add(-1)
+	if owner.IsSelf() {
 		r.shards[r.id].Submit(errand)
-	default:
+	} else {
 		owner.link.submit(r.id, errand)
 	}
 }

@@ -27,8 +27,13 @@ func (l *Lender) enter(news *Account, now mailbox.Time) {
 		a.consumer.accounts[l] = a
 		l.reconsider(a.consumer)
 	}
-	if c := l.pool.consumers[news.Consumer]; c != nil && c.lastSeen != 0 && news.Touched {
-		c.lastSeen = max(c.lastSeen, now)
+	if c := l.pool.consumers[news.Consumer]; c != nil {
+		if news.Touched {
+			c.touch(now)
+		}
+		if news.Parted > 0 {
+			c.parted, l.pool.parted = c.parted+news.Parted, append(l.pool.parted, c)
+		}
 	}
 	switch {
 	case a == nil:
@@ -64,6 +69,25 @@ func (a *account) update(news *Account) {
 		c.setWildcard(c.wildcard || widens)
 	}
 	c.pool.review(c)
+}
+
+// HasParted reports whether some consumer's room is held back for a shard that is moving.
+func (p *Pool) HasParted() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.parted) > 0
+}
+
+// ForgetParted gives that room back, once the shards' new nodes have reported its leases.
+func (p *Pool) ForgetParted() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.parted {
+		c.parted = 0
+		p.review(c)
+	}
+	p.parted = nil
+	p.advance()
 }
 
 // HasWildcard reports whether a consumer's seats subscribe it to every mailbox.

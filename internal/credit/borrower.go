@@ -42,6 +42,7 @@ type Borrower struct {
 // A change says what of an account the next statement must have.
 type change struct {
 	seats, touched bool
+	parted         int
 	polls          map[uint64]bool
 }
 
@@ -168,10 +169,10 @@ func (b *Borrower) account(name string, change *change) Account {
 	c := b.pool.consumers[name]
 	if c == nil {
 		delete(b.known, name)
-		return Account{Consumer: name, Gone: true, Touched: change.touched}
+		return Account{Consumer: name, Gone: true, Touched: change.touched, Parted: change.parted}
 	}
 	b.known[name] = true
-	a := Account{Consumer: name, Lane: c.lane, Push: c.push, Touched: change.touched, Leases: c.leases, Ordinary: c.ordinary}
+	a := Account{Consumer: name, Lane: c.lane, Push: c.push, Touched: change.touched, Leases: c.leases, Ordinary: c.ordinary, Parted: change.parted}
 	if len(change.polls) > 0 {
 		a.Polled = make(map[uint64]int, len(change.polls))
 		for id := range change.polls {

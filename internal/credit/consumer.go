@@ -50,9 +50,10 @@ type Consumer struct {
 	maxRevoked int
 
 	// At a home, accounts has what each branch says of it, which the fields above sum
-	// up, and lent is the room for ordinary messages that is out on loan.
-	accounts map[*Lender]*account
-	lent     int
+	// up. Its room for ordinary messages is less by what is lent, and by the leases
+	// that it has on shards which are between nodes.
+	accounts     map[*Lender]*account
+	lent, parted int
 }
 
 // A Seat sums up a consumer's subscriptions on one shard.
@@ -135,9 +136,25 @@ func (c *Consumer) Hold(control bool, lease *mailbox.Lease) {
 
 // Release gives back the room that a lease took.
 func (c *Consumer) Release(control bool, lease *mailbox.Lease) {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	c.release(control, lease)
+}
+
+// Part is Release for a lease that goes on, but whose shard is closing here.
+func (c *Consumer) Part(control bool, lease *mailbox.Lease, now mailbox.Time) {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	if !lease.Renewed { // it may have been present only by its lease
+		c.touch(now)
+	} else if change := c.pool.branch.note(c); change != nil && !control {
+		change.parted++
+	}
+	c.release(control, lease)
+}
+
+func (c *Consumer) release(control bool, lease *mailbox.Lease) {
 	p := c.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	c.hold(control, lease.Poll, -1)
 	// Only the first slot to come free can make a difference.
 	if !control && slices.ContainsFunc(c.polls, func(q *Poll) bool { return q.Push && p.room(q) == 1 && !q.served }) {

@@ -327,8 +327,11 @@ func (l *Lender) Close(cause error, now mailbox.Time) {
 		}
 	}
 	for name, a := range l.accounts {
-		// One that was present only by its leases gets a fresh patience, as after a restart.
-		l.enter(&Account{Consumer: name, Gone: true, Touched: a.leases > 0 && !a.consumer.push}, now)
+		last := Account{Consumer: name, Gone: true, Touched: a.leases > 0} // as for [Consumer.Part]
+		if a.consumer.push {
+			last.Touched, last.Parted = false, a.ordinary
+		}
+		l.enter(&last, now)
 	}
 	p.advance()
 }

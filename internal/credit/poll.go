@@ -152,7 +152,7 @@ func (c Claim) fill(handout *mailbox.Handout, err error) {
 
 // room returns how many more ordinary messages q may be given.
 func (p *Pool) room(q *Poll) int {
-	held := q.Consumer.ordinary + q.Consumer.lent
+	held := q.Consumer.ordinary + q.Consumer.lent + q.Consumer.parted
 	switch {
 	case q.sealed || q.bytes >= maxPollBytes || q.isFullyLent():
 		return 0

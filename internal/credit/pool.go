@@ -41,6 +41,8 @@ type Pool struct {
 
 	// branch is set if the pool serves one node's shards, for a home elsewhere.
 	branch *branch
+	// parted lists, at a home, the consumers with leases on shards that are moving.
+	parted []*Consumer
 }
 
 // NewPool returns a pool with no consumers.

@@ -105,9 +105,15 @@ func (c *Consumer) letGo() {
 func (p *Pool) Touch(name string, now mailbox.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c := p.consumers[name]; c != nil && c.lastSeen != 0 {
+	if c := p.consumers[name]; c != nil {
+		c.touch(now)
+	}
+}
+
+func (c *Consumer) touch(now mailbox.Time) {
+	if c.lastSeen != 0 {
 		c.lastSeen = max(c.lastSeen, now)
-		if change := p.branch.note(c); change != nil {
+		if change := c.pool.branch.note(c); change != nil {
 			change.touched = true
 		}
 	}

@@ -54,6 +54,8 @@ type Account struct {
 	Lane             string
 	Push, Touched    bool
 	Leases, Ordinary int
+	// Parted counts the ordinary leases of a push consumer that have left with their shards.
+	Parted int
 	// Polled has the number of leases for each poll ID whose number has changed.
 	Polled map[uint64]int
 	// Seats is nil unless they have changed.

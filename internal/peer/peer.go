@@ -67,11 +67,13 @@ func (s *Server) Dial(id, address string, key []byte, dial Dialer) *Peer {
 // IsSelf reports whether p came from [Server.Self].
 func (p *Peer) IsSelf() bool { return p.server != nil }
 
+var errGone = errors.New("it has left the cluster")
+
 func (p *Peer) connection() (conn *grpc.ClientConn, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.open.Err() != nil {
-		return nil, errors.New("it has left the cluster")
+		return nil, errGone
 	}
 	if p.conn == nil {
 		p.conn, err = grpc.NewClient("passthrough:///"+p.address, p.options...)

@@ -81,7 +81,7 @@ func (f *Future[R]) Wait(ctx context.Context) (R, error) {
 			var none R
 			return none, err
 		}
-		if try == f && f.load.lingers {
+		if f.load.lingers && (try == f || time.Since(try.began) > time.Second) { // it was being served
 			since = time.Now()
 		}
 		if !fault.IsMoving(try.err) || !f.port.Outwait(ctx, since) {

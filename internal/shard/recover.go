@@ -217,10 +217,7 @@ func (e *loop) resumeDelivery(c *call) {
 func (e *loop) leaveHost() {
 	e.now = mailbox.TimeOf(time.Now())
 	e.eachLease(func(_ *box, g *group, d *mailbox.Delivery) {
-		if !d.Renewed {
-			g.pool.Touch(d.Holder, e.now) // it may have been present only by its lease
-		}
-		g.members[d.Holder].consumer.Release(d.Control, &d.Lease)
+		g.members[d.Holder].consumer.Part(d.Control, &d.Lease, e.now)
 	})
 	for t := range e.admissions.asking {
 		e.endAdmission(t)
