@@ -51,6 +51,8 @@ once. Either way, nothing that was acknowledged is lost.`,
 			if cfg.HTTP == "" && cfg.GRPC == "" {
 				return usagef("--http and --grpc are both off, so nothing could reach the broker")
 			}
+			// A variable holds several URLs with spaces between, since one may have commas.
+			cfg.Stores = strings.Fields(strings.Join(cfg.Stores, " "))
 			if err := checkCluster(cmd, &cfg); err != nil {
 				return err
 			}

@@ -75,7 +75,7 @@ func TestAFrozenNodesLocksAreBroken(t *testing.T) {
 	url := pgtest.Database(t)
 	s := open(t, url)
 	freeze := func(sql string) *pgx.Conn {
-		conn, err := pgx.Connect(t.Context(), url+"&application_name=cubby")
+		conn, err := pgx.Connect(t.Context(), url)
 		ok(t, err)
 		t.Cleanup(func() { _ = conn.Close(t.Context()) })
 		_, err = conn.Exec(t.Context(), "BEGIN; "+sql)

@@ -66,7 +66,7 @@ func (db *database) insistent(evenBusy bool, do job) job {
 	return watched(do, grace, func(ctx context.Context, process uint32) error {
 		return db.call(ctx, db.control, patience, exec(`
 			SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-			WHERE pid = ANY (pg_blocking_pids($1)) AND usename = current_user AND application_name = current_setting('application_name')
+			WHERE pid = ANY (pg_blocking_pids($1)) AND usename = current_user
 				AND ($2 OR wait_event_type = 'Client' AND state_change < now() - $3::interval)`, process, evenBusy, grace))
 	})
 }
