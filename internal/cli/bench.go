@@ -117,9 +117,9 @@ func (b *bench) measure(ctx context.Context) error {
 		}
 	}
 
-	progress, clearProgress := b.progressBar()
-	result, err := load.Run(ctx, conn, b.Plan, progress)
-	clearProgress()
+	bar := b.progress(int64(b.Messages), counting("msg")...)
+	result, err := load.Run(ctx, conn, b.Plan, func(finished int) { bar.show(int64(finished)) })
+	bar.erase()
 	switch {
 	case errors.Is(err, context.Canceled):
 		b.note("Interrupted after %d of %s, whose arrival was not checked.", result.Finished, plural(b.Messages, "message"))

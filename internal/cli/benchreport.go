@@ -2,33 +2,16 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/cubbymq/cubby/internal/load"
 )
 
 // barWidth is the length of a histogram's bar that holds every message.
 const barWidth = 40
-
-// progressBar draws on standard error, if that is a terminal.
-func (b *bench) progressBar() (show func(finished int), erase func()) {
-	if file, ok := b.err.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
-		return func(int) {}, func() {}
-	}
-	bar := progressbar.NewOptions(b.Messages,
-		progressbar.OptionSetWriter(b.err), progressbar.OptionSetWidth(20), progressbar.OptionClearOnFinish(),
-		progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("msg"),
-		progressbar.OptionSetRenderBlankState(true), // which starts its clock
-	)
-	// A bar that cannot be drawn is no reason to stop.
-	return func(finished int) { _ = bar.Set(finished) }, func() { _ = bar.Finish() }
-}
 
 type benchReport struct {
 	Messages    int     `json:"messages"`

@@ -23,7 +23,7 @@ const (
 	defaultHTTP   = "127.0.0.1:8080"
 	defaultServer = "http://" + defaultHTTP
 
-	// callTimeout bounds every request but an event stream.
+	// callTimeout bounds every request but an event stream and a backup.
 	callTimeout = time.Minute
 )
 

@@ -1,5 +1,5 @@
 // Package cli is the cubby command: one file for each command, and a small
-// client of the HTTP API that all but serve go through.
+// client of the HTTP API that all but serve and restore go through.
 package cli
 
 import (
@@ -70,6 +70,7 @@ Exit codes: 0 done, 1 refused or failed, 2 wrong usage, 3 broker unreachable.`,
 	section("Run a broker:", serveCommand(), demoCommand())
 	section("Send and receive:", sendCommand(), consumeCommand(), tailCommand(), supersedeCommand())
 	section("Inspect and operate:", topicCommand(), mailboxCommand(), groupCommand(), laneCommand(), heldCommand(), deadCommand(), benchCommand())
+	section("Look after the data:", clusterCommand(), backupCommand(), restoreCommand())
 	root.AddCommand(versionCommand())
 
 	root.InitDefaultCompletionCmd()
