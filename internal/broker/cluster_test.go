@@ -124,6 +124,35 @@ func TestWaitingCallsFollowTheirShards(t *testing.T) {
 	}, nodes(3), shards(2))
 }
 
+func TestWaitingCallsHavePatienceForEachMove(t *testing.T) {
+	run(t, func(r *rig) {
+		r.send("m", "A")
+		w := r.agents.worker("w", "m")
+		w.take("A").ack()
+		polling, reading := w.poll(1), r.await(r.follow(mailbox.Position{Kind: mailbox.AtEnd}))
+		for range 4 {
+			r.removeNode(r.fleet.brokers[0]) // the oldest has the shard
+			r.sleep(700 * time.Millisecond)
+		}
+		r.send("m", "B")
+		polling.take("B")
+		r.equal("read", messageIDs(reading.wantResult().Messages), []string{"B"})
+	}, nodes(5))
+}
+
+func TestADrainEndsAPollThatWaitsOutAMove(t *testing.T) {
+	run(t, func(r *rig) {
+		r.send("m", "A")
+		polling := r.agents.worker("w", "other").poll(1)
+		resume := r.blockSyncs()
+		r.fleet.brokers[0].Drain()
+		polling.wantWaiting()
+		r.Drain()
+		r.equal("received", len(polling.wantResult().Deliveries), 0)
+		resume()
+	}, nodes(3))
+}
+
 func TestAConsumerMayCallAnyNode(t *testing.T) {
 	run(t, func(r *rig) {
 		r.agents.configure(broker.GroupPatch{MaxInFlight: patch.Set(2)})

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -75,18 +76,23 @@ func (n *Node) Outwait(ctx context.Context, since time.Time) bool {
 // AtOwner runs call with the node that has a shard, and again if that is changing hands.
 func (n *Node) AtOwner(ctx context.Context, id int, call func(*peer.Peer) error) error {
 	var since time.Time
+	var term uint64
 	for {
-		tried := time.Now()
+		tried, tenure := time.Now(), n.View().Tenures[id]
 		owner, err := n.engage(id)
 		if err == nil {
 			err = call(owner.Peer)
 			owner.busy.Add(-1)
 		}
-		if since.IsZero() || time.Since(tried) > 2*patience { // a long poll may see several moves
-			since = time.Now()
-		}
-		if !fault.IsMoving(err) || !n.Outwait(ctx, since) {
+		if !fault.IsMoving(err) {
 			return err
+		}
+		// A long poll may see several moves, and has patience for each.
+		if took := time.Since(tried); since.IsZero() || took > 2*patience || took > patience/4 && tenure.Term != term {
+			since, term = time.Now(), tenure.Term
+		}
+		if !n.Outwait(ctx, since) {
+			return cmp.Or(ctx.Err(), err)
 		}
 	}
 }

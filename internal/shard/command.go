@@ -72,6 +72,9 @@ func Do[R any](ctx context.Context, port Port, command Command[R]) (R, error) {
 
 func (f *Future[R]) start(e *loop) { f.command.run(e, &f.call, &f.result) }
 
+// slowestRefusal is how long a shard that is changing hands may take to say so.
+const slowestRefusal = 250 * time.Millisecond
+
 // Wait returns the result once everything that it reflects is durable. If ctx
 // ends first, the command may still take effect.
 func (f *Future[R]) Wait(ctx context.Context) (R, error) {
@@ -81,7 +84,7 @@ func (f *Future[R]) Wait(ctx context.Context) (R, error) {
 			var none R
 			return none, err
 		}
-		if f.load.lingers && (try == f || time.Since(try.began) > time.Second) { // it was being served
+		if f.load.lingers && (try == f || time.Since(try.began) > slowestRefusal) { // it was being served
 			since = time.Now()
 		}
 		if !fault.IsMoving(try.err) || !f.port.Outwait(ctx, since) {
