@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -22,6 +23,14 @@ func (h *shard) Checkpoint(at store.Position, writes store.Writes) error {
 	// A takeover needs this row first, so the fence cannot change from here to the commit.
 	begin.Queue(`UPDATE cubby.checkpoints SET position = $3 WHERE shard = $1 AND fence`+fenceIs+`$2`, h.id, h.fence, at)
 	batch.Queue(`DELETE FROM cubby.journal WHERE shard = $1 AND position > $2 AND position <= $3`, h.id, h.checkpoint, at)
+	// COPY is the cheapest way in for large rows. It cannot replace one, so they are deleted first.
+	var bulk []store.Row
+	writes.Rows = slices.Clone(writes.Rows)
+	for i, row := range writes.Rows {
+		if row.Key[0] == store.Bulk && row.Value != nil {
+			bulk, writes.Rows[i].Value = append(bulk, row), nil
+		}
+	}
 	shardRows.queue(batch, writes, h.id)
 
 	err := h.db.call(h.db.running, h.db.checkpoints, time.Hour, h.db.patiently(func(ctx context.Context, conn *pgx.Conn) error {
@@ -32,6 +41,9 @@ func (h *shard) Checkpoint(at store.Position, writes store.Writes) error {
 			return err
 		}
 		if err := conn.SendBatch(ctx, batch).Close(); err != nil {
+			return err
+		}
+		if err := h.copyRows(ctx, conn, bulk); err != nil {
 			return err
 		}
 		h.committing.Lock()
@@ -46,6 +58,15 @@ func (h *shard) Checkpoint(at store.Position, writes store.Writes) error {
 	}
 	h.checkpoint = at
 	return nil
+}
+
+func (h *shard) copyRows(ctx context.Context, conn *pgx.Conn, rows []store.Row) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	_, err := conn.CopyFrom(ctx, pgx.Identifier{"cubby", "rows"}, []string{"shard", "key", "value"},
+		pgx.CopyFromSlice(len(rows), func(i int) ([]any, error) { return []any{h.id, rows[i].Key, rows[i].Value}, nil }))
+	return err
 }
 
 // A table is the statements that apply [store.Writes] to one. Each takes arrays, and then

@@ -22,6 +22,7 @@ func TestADeposedOwnerCanDoNothing(t *testing.T) {
 	bystander := openShard(t, old, 15)
 	for id, try := range []func(h store.Shard) error{
 		func(h store.Shard) error { return appendTo(h, "late") },
+		func(h store.Shard) error { return appendTo(h, strings.Repeat("late", copyBytes)) },
 		func(h store.Shard) error { return appendTo(h, "") },
 		func(h store.Shard) error { return h.Checkpoint(1, put("k", "late")) },
 		func(h store.Shard) error { _, err := h.Get([][]byte{[]byte("k")}); return err },
@@ -48,7 +49,7 @@ func TestATakeoverUnderLoadGetsExactlyWhatWasAcknowledged(t *testing.T) {
 		ended := make(chan error)
 		go func() {
 			for {
-				record := strconv.Itoa(len(acknowledged))
+				record := strconv.Itoa(len(acknowledged)) + strings.Repeat(" ", round%3/2*copyBytes)
 				if err := appendTo(h, record); err != nil {
 					ended <- err
 					return

@@ -75,18 +75,3 @@ func (h *shard) append(record []byte, done func(error), unhurried bool) {
 	h.appends.Add(1)
 	h.writer.enqueue(entry{h, h.position, record, done}, unhurried)
 }
-
-// pieces is rows for cubby.journal, by column.
-type pieces struct {
-	shards, numbers []int32
-	positions       []int64
-	data            [][]byte
-}
-
-// add cuts a record up. Its last piece is short, even if that makes it empty.
-func (p *pieces) add(e entry) {
-	for at := 0; at <= len(e.record); at += pieceBytes {
-		p.shards, p.positions = append(p.shards, int32(e.from.id)), append(p.positions, int64(e.position))
-		p.numbers, p.data = append(p.numbers, int32(at/pieceBytes)), append(p.data, e.record[at:min(at+pieceBytes, len(e.record))])
-	}
-}

@@ -29,6 +29,7 @@ const migrationPatience = 10 * time.Minute
 // An identity is the row of cubby.store. That of an empty database has format 0.
 type identity struct {
 	store.Info
+	batch               string
 	format, part, parts int
 	whole               bool
 }
@@ -56,7 +57,7 @@ func setUp(ctx context.Context, databases []*database, opts Options) (store.Info
 	for i := 0; i < len(databases) && err == nil; i++ {
 		db := databases[i]
 		err = db.call(ctx, db.control, migrationPatience, db.patiently(func(ctx context.Context, conn *pgx.Conn) error {
-			actual, err := settle(ctx, conn, identity{Info: first.Info, part: i, parts: len(databases)}, !first.whole)
+			actual, err := settle(ctx, conn, identity{Info: first.Info, batch: first.batch, part: i, parts: len(databases)}, !first.whole)
 			if err != nil {
 				return err
 			}
@@ -87,6 +88,7 @@ func planStore(databases []*database, found []identity, opts Options) (identity,
 	if first.format == 0 {
 		var random [16]byte
 		rand.Read(random[:])
+		first.batch = rand.Text()
 		first.Instance, first.Shards = cmp.Or(opts.Instance, hex.EncodeToString(random[:])), cmp.Or(opts.Shards, store.DefaultShards)
 	}
 	if len(found) > first.Shards {
@@ -104,7 +106,7 @@ func (id identity) check(first identity, part, parts int, opts Options) error {
 		return fmt.Errorf("its format is %d, and this version of Cubby reads up to %d: run a newer one", id.format, len(migrations))
 	case id.part != part || id.parts != parts:
 		return fmt.Errorf("it is number %d of %d in its store, but is given as number %d of %d: %s", id.part+1, id.parts, part+1, parts, sameList)
-	case id.Info != first.Info:
+	case id.Info != first.Info || id.batch != first.batch:
 		return errors.New("it does not belong to the same store as the first: " + sameList)
 	case opts.Shards != 0 && opts.Shards != id.Shards:
 		return fmt.Errorf("the store was made with %d shards and cannot change to %d: ask for %[1]d, or choose a new database", id.Shards, opts.Shards)
@@ -123,8 +125,8 @@ func readIdentity(ctx context.Context, conn *pgx.Conn) (id identity, err error) 
 	case !isStore:
 		return id, errors.New("its schema cubby holds something else than a Cubby store: choose another database")
 	}
-	err = conn.QueryRow(ctx, `SELECT format, instance, shards, part, parts, whole FROM cubby.store`).
-		Scan(&id.format, &id.Instance, &id.Shards, &id.part, &id.parts, &id.whole)
+	err = conn.QueryRow(ctx, `SELECT format, instance, batch, shards, part, parts, whole FROM cubby.store`).
+		Scan(&id.format, &id.Instance, &id.batch, &id.Shards, &id.part, &id.parts, &id.whole)
 	return id, err
 }
 
@@ -171,8 +173,8 @@ func create(ctx context.Context, tx pgx.Tx, id identity) error {
 			tenures AS (INSERT INTO cubby.tenures SELECT shard FROM every WHERE $3 = 0),
 			fences AS (INSERT INTO cubby.fences SELECT shard FROM own),
 			checkpoints AS (INSERT INTO cubby.checkpoints SELECT shard FROM own)
-		INSERT INTO cubby.store (format, instance, shards, part, parts) VALUES (1, $1, $2, $3, $4)`,
-		id.Instance, id.Shards, id.part, id.parts)
+		INSERT INTO cubby.store (format, instance, shards, part, parts, batch) VALUES (1, $1, $2, $3, $4, $5)`,
+		id.Instance, id.Shards, id.part, id.parts, id.batch)
 	return err
 }
 

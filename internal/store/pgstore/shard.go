@@ -73,6 +73,13 @@ func (h *shard) refusal() error {
 	return h.failed()
 }
 
+func (h *shard) checkEra(conn *pgx.Conn) error {
+	if sessionOf(conn).era != h.era {
+		return h.fail(&failure{h.db.name, errRestarted})
+	}
+	return nil
+}
+
 // fenced returns a job that runs a batch, and then checks the fence. If that is still the
 // handle's, the batch saw nothing of another owner's.
 func (h *shard) fenced(batch *pgx.Batch) job {
@@ -84,8 +91,8 @@ func (h *shard) fenced(batch *pgx.Batch) job {
 		return h.fail(store.ErrFenced)
 	})
 	return func(ctx context.Context, conn *pgx.Conn) error {
-		if sessionOf(conn).era != h.era {
-			return h.fail(errRestarted)
+		if err := h.checkEra(conn); err != nil {
+			return err
 		}
 		return conn.SendBatch(ctx, batch).Close()
 	}

@@ -51,7 +51,9 @@ func TestAListThatDoesNotMatchIsRefusedAndChangesNothing(t *testing.T) {
 	urls := databases(t, 5)
 	a, b, otherA, otherB, empty := urls[0], urls[1], urls[2], urls[3], urls[4]
 	info := open(t, a, b).Info()
-	open(t, otherA, otherB)
+	restored, err := Open(t.Context(), []string{otherA, otherB}, Options{Instance: info.Instance})
+	ok(t, err)
+	ok(t, restored.Close())
 	for _, c := range []struct {
 		urls   []string
 		shards int

@@ -1,13 +1,9 @@
 package pgstore
 
 import (
-	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/cubbymq/cubby/internal/store"
 )
@@ -19,23 +15,7 @@ const (
 	maxLinger = 2 * time.Millisecond
 	// vacuumBytes is how much is journaled between two vacuums. Autovacuum comes once a
 	// minute, by when a busy journal would be gigabytes of dead rows.
-	vacuumBytes = 64 << 20
-)
-
-const (
-	// checkFences returns those of the shards $1 whose fences are $2.
-	checkFences = `
-		SELECT f.shard FROM unnest($1::int[], $2::bigint[]) AS mine (shard, fence)
-		JOIN cubby.fences f ON f.shard = mine.shard AND f.fence` + fenceIs + `mine.fence`
-	// addRecords does that too, and adds their records. The lock makes a takeover wait for
-	// the commit, or else this waits for the takeover and sees the new fence.
-	addRecords = `
-		WITH held AS (` + checkFences + ` FOR SHARE OF f),
-			added AS (
-				INSERT INTO cubby.journal
-				SELECT * FROM (SELECT unnest($3::int[]) AS shard, unnest($4::bigint[]), unnest($5::int[]), unnest($6::bytea[])) AS pieces
-				WHERE shard = ANY (ARRAY(SELECT shard FROM held)))
-		SELECT shard FROM held`
+	vacuumBytes = 32 << 20
 )
 
 // An entry is a record or, without one, a barrier.
@@ -118,7 +98,7 @@ func (w *writer) keepWriting() {
 			for ; n < len(rest) && size < maxCommitBytes; n++ {
 				size += len(rest[n].record)
 			}
-			if err := w.commit(rest[:n], size); err != nil {
+			if err := w.db.commit(rest[:n], size); err != nil {
 				// What has queued up meanwhile would only wait as long again.
 				rest = append(rest, w.take(nil)...)
 				for n = 0; n < len(rest); n++ {
@@ -135,50 +115,6 @@ func (w *writer) keepWriting() {
 			}
 		}
 	}
-}
-
-// commit stores the entries of the handles that still hold their fences, and fails the others.
-func (w *writer) commit(entries []entry, size int) error {
-	if !slices.ContainsFunc(entries, func(e entry) bool { return e.from.failed() == nil }) {
-		return nil
-	}
-	limit := patience * time.Duration(1+size/(4*maxCommitBytes))
-	return w.db.call(w.db.running, w.db.journal, limit, func(ctx context.Context, conn *pgx.Conn) error {
-		var (
-			p      pieces
-			ids    []int32
-			fences []int64
-		)
-		unconfirmed, era := map[int32]*shard{}, sessionOf(conn).era
-		for _, e := range entries {
-			if e.from.era != era {
-				_ = e.from.fail(&failure{w.db.name, errRestarted})
-			}
-			if e.from.failed() != nil {
-				continue
-			}
-			if id := int32(e.from.id); unconfirmed[id] == nil {
-				unconfirmed[id], ids, fences = e.from, append(ids, id), append(fences, e.from.fence)
-			}
-			if len(e.record) > 0 {
-				p.add(e)
-			}
-		}
-
-		sql, args := checkFences, []any{ids, fences}
-		if len(p.data) > 0 {
-			sql, args = addRecords, append(args, p.shards, p.positions, p.numbers, p.data)
-		}
-		var id int32
-		rows, _ := conn.Query(ctx, sql, args...) // the rows carry any error
-		if _, err := pgx.ForEachRow(rows, []any{&id}, func() error { delete(unconfirmed, id); return nil }); err != nil {
-			return err
-		}
-		for _, h := range unconfirmed {
-			_ = h.fail(store.ErrFenced)
-		}
-		return nil
-	})
 }
 
 func (w *writer) keepVacuuming() {

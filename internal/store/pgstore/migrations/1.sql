@@ -5,6 +5,7 @@
 CREATE TABLE cubby.store (
     format   int  NOT NULL,
     instance text NOT NULL,
+    batch    text NOT NULL, -- the same in databases that were made together, unlike in a restored copy
     shards   int  NOT NULL,
     part     int  NOT NULL, -- it has the shards whose number modulo parts is this
     parts    int  NOT NULL,
