@@ -74,9 +74,9 @@ func tryOnPostgres(ctx context.Context, b *bench, name, dir string, t trial) (er
 	syscall.Sync() // the new server's files
 
 	s := &server{name: name, db: db}
-	if name == "table" {
-		s.system = &table{db.url, b.postgres.connections}
-		if err := pgtest.Exec(db.url, createTable); err != nil {
+	if schema, ok := map[string]string{"table": createTable, "table-bare": createBareTable}[name]; ok {
+		s.system = &table{db.url, b.postgres.connections, schema == createBareTable}
+		if err := pgtest.Exec(db.url, schema); err != nil {
 			return err
 		}
 		return t(ctx, b, s)

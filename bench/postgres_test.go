@@ -89,8 +89,8 @@ func TestFiguresOnPostgresHaveTheirOwnTable(t *testing.T) {
 	r := results{figures: []figure{
 		{"pg-publish-10k", "cubby", 300, "msg/s"}, {"pg-publish-10k", "cubby-3", 120, "msg/s"}, {"pg-publish-10k", "table", 100, "msg/s"},
 	}}
-	const want = "| Scenario | Unit | cubby | cubby-3 | table |\n|---|---|--:|--:|--:|\n" +
-		"| `pg-publish-10k` | msg/s | 300 | 120 | 100 |\n\n" +
+	const want = "| Scenario | Unit | cubby | cubby-3 | table | table-bare |\n|---|---|--:|--:|--:|--:|\n" +
+		"| `pg-publish-10k` | msg/s | 300 | 120 | 100 | - |\n\n" +
 		"| Scenario | Against | Cubby | Target | |\n|---|---|--:|---|---|\n" +
 		"| `pg-publish-10k` | table | 3.00× | at least 1.5× | met |\n" +
 		"| `pg-publish-10k` on cubby-3 | cubby | 0.400× | at least 0.5× | **missed** |\n"

@@ -139,6 +139,7 @@ var targets = []target{
 	{"restart-10m", "restart", "cubby", "at most", 1.5},
 	{"idle-cpu", "", "", "under", 1},
 	{"pg-publish-10k", "pg-publish-10k", "table", "at least", 1.5},
+	{"pg-publish-10k", "pg-publish-10k", "table-bare", "at least", 1.5},
 }
 
 // clusterTargets are for three nodes.

@@ -19,7 +19,7 @@ const (
 // onPostgres, cubby is one node and cubby-3 is three.
 var (
 	brokers         = []string{"cubby", "redis", "nats", "nats-nosync", "rocketmq"}
-	postgresSystems = []string{"cubby", "cubby-3", "table"}
+	postgresSystems = []string{"cubby", "cubby-3", "table", "table-bare"}
 	allSystems      = slices.Concat(brokers, postgresSystems[1:])
 )
 
