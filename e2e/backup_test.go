@@ -226,7 +226,8 @@ func TestARestoreIntoDatabasesIsWholeOrNotServed(t *testing.T) {
 		wantSaid(t, to.restore(t, bad), 1, fault)
 		wantSaid(t, harness.Serve(t, harness.Options(to)), 1, "only part of a backup")
 	}
-	wantSaid(t, to.restore(t, file), 0, "Restored 1 topic")
+	inOneVariable := place{Stores: []string{strings.Join(to.Stores, " ")}}
+	wantSaid(t, inOneVariable.restore(t, file), 0, "Restored 1 topic")
 
 	b = to.serve(t)
 	send(t, b, "B")

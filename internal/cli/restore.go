@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -41,6 +42,7 @@ before you have looked. 'cubby topic resume --all' resumes it.`,
   zstd -dc monday.cubby.zst | cubby restore - --data ./restored`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			r.into.URLs = strings.Fields(strings.Join(r.into.URLs, " ")) // as serve reads CUBBY_STORE
 			switch {
 			case (r.into.Data == "") == (len(r.into.URLs) == 0):
 				return usagef("give either --data or --store; CUBBY_DATA and CUBBY_STORE count too")
