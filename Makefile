@@ -1,10 +1,10 @@
-# Building and testing Cubby needs only Go. These targets add the linters and
-# the outside clients, which they install under .cache.
+# Building and testing Cubby needs only Go. These targets add the linters, the
+# outside clients and PostgreSQL, which they install.
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build test race test-all lint lint-go
+.PHONY: build test test-nodes race test-all lint lint-go
 
 build:
 	go build -o cubby ./cmd/cubby
@@ -12,20 +12,29 @@ build:
 test:
 	go test ./...
 
+# The broker's own stories, on three nodes in memory.
+test-nodes:
+	go test ./internal/broker -nodes 3
+
 race:
 	go test -race -timeout 20m ./...
 
-# Fails if a client cannot be installed; it never skips.
-test-all: test test-bench test-clients
+# Fails if something cannot be installed; it never skips. Suites that mostly wait
+# run beside others. The fault tests have the machine to themselves, so that a
+# node misses its lease only when they mean it to.
+test-all: clients postgres
+	$(MAKE) --no-print-directory --jobs 2 test-cluster test test-clients test-nodes test-postgres test-bench
+	$(MAKE) --no-print-directory test-faults
 
 lint: lint-go lint-bench lint-clients
 
 lint-go: $(GOLANGCI)
-	go vet -tags clients ./...
-	$(GOLANGCI) run --build-tags clients ./...
+	go vet -tags clients,postgres ./...
+	$(GOLANGCI) run --build-tags clients,postgres ./...
+	$(GOLANGCI) run --build-tags postgres,unfenced ./internal/store/pgstore/...
 	go mod tidy -diff
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-include clients.mk bench.mk
+include clients.mk postgres.mk bench.mk

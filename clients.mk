@@ -15,10 +15,12 @@ ESLINT := $(CLIENTS)/eslint/.installed
 # Every file of these kinds that git tracks or would track.
 client_sources = $(shell git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: test-clients lint-clients proto
+.PHONY: clients test-clients lint-clients proto
+
+clients: $(PYTHON_CLIENT) $(NODE_EXAMPLE) $(JAVA_DRIVER)
 
 # The tests mostly wait on the clients' timers, so more run at once than there are cores.
-test-clients: $(PYTHON_CLIENT) $(NODE_EXAMPLE) $(JAVA_DRIVER)
+test-clients: clients
 	go test -tags clients -count=1 -parallel 4 ./e2e/clients
 
 lint-clients: $(PYTHON_CLIENT) $(NODE_CLIENT) $(ESLINT)

@@ -6,7 +6,10 @@ POSTGRES := .cache/postgres
 # The places in which package pgtest looks.
 postgres_found = $(or $(CUBBY_POSTGRES_BIN),$(wildcard $(POSTGRES)/bin/initdb /usr/lib/postgresql/[1-9][0-9]/bin/initdb),$(shell command -v initdb))
 
-.PHONY: postgres test-postgres
+# The packages that have such tests.
+postgres_packages = $(sort $(dir $(shell git grep --untracked -l '^//go:build.*postgres' -- '*_test.go' ':!bench')))
+
+.PHONY: postgres test-cluster test-postgres test-faults
 
 # Root gets Debian's package, told to make no cluster. Others get conda-forge's.
 postgres:
@@ -25,5 +28,13 @@ postgres:
 		echo 'Install the PostgreSQL server or micromamba, or set CUBBY_POSTGRES_BIN to the folder that has initdb.' >&2; exit 1; \
 	fi
 
+# The black-box suite on three nodes, with the tests that only a cluster has.
+test-cluster: postgres clients
+	go test -tags clients,postgres -count=1 -parallel 4 -timeout 15m ./e2e ./e2e/clients -nodes 3
+
+test-faults: postgres
+	go test -tags postgres -count=1 ./e2e/faults/...
+
+# Every other package that needs PostgreSQL.
 test-postgres: postgres
-	go test -tags postgres -count=1 -timeout 5m ./internal/store/pgstore/...
+	go test -tags postgres -count=1 $(addprefix ./,$(filter-out e2e/ e2e/clients/ e2e/faults/%,$(postgres_packages)))

@@ -31,12 +31,6 @@ func Run(t testing.TB, args ...string) *Process {
 	return launch(t, "", nil, args...)
 }
 
-// Launch is [Run] with a binary that has build tags.
-func Launch(t testing.TB, tags string, args ...string) *Process {
-	t.Helper()
-	return launch(t, tags, nil, args...)
-}
-
 // launch starts cubby with none of the developer's CUBBY_ variables, and kills
 // it when the test ends.
 func launch(t testing.TB, tags string, env []string, args ...string) *Process {
