@@ -26,9 +26,10 @@ type catalog struct {
 	configure func(shard.Configure)
 
 	// shared says that other nodes have it too, and spread, which is then set, has them
-	// catch up with a version.
+	// catch up with a version. lapsed refuses while this node has lost touch with the store.
 	shared bool
 	spread func(ctx context.Context, version uint64)
+	lapsed func() error
 
 	// editing is held for the whole of a change, and guards the next two fields.
 	editing chan struct{}
@@ -87,7 +88,7 @@ type change struct {
 
 func loadCatalog(ctx context.Context, st store.Store, configure func(shard.Configure), shared bool) (*catalog, error) {
 	c := &catalog{
-		store: st, configure: func(shard.Configure) {}, shared: shared,
+		store: st, configure: func(shard.Configure) {}, shared: shared, lapsed: func() error { return nil },
 		editing: make(chan struct{}, 1), grown: make(chan struct{}), stirred: make(chan struct{}, 1),
 		topics: map[string]*topic{}, groups: map[string][]*group{},
 		topicsByID: map[shard.TopicID]*topic{}, groupsByID: map[mailbox.GroupID]*group{},
@@ -122,6 +123,9 @@ func (c *catalog) unlock() { <-c.editing }
 // edit makes the change that plan returns, if any, and returns once every node has it.
 // No other change is made in between: if another node got one in, plan is called again.
 func (c *catalog) edit(ctx context.Context, plan func() (*change, error)) error {
+	if err := c.lapsed(); err != nil {
+		return err
+	}
 	if err := c.lock(ctx); err != nil {
 		return err
 	}
@@ -141,6 +145,10 @@ func (c *catalog) edit(ctx context.Context, plan func() (*change, error)) error 
 }
 
 func (c *catalog) tryEdit(ctx context.Context, plan func() (*change, error)) error {
+	// Each edit that has queued up would otherwise wait out a silent store in its turn.
+	if err := c.lapsed(); err != nil {
+		return err
+	}
 	if c.stale {
 		if err := c.reload(ctx); err != nil {
 			return catalogFault(fault.Unavailable, "nothing was changed", err)

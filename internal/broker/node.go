@@ -38,7 +38,7 @@ func (b *Broker) join(ctx context.Context) (err error) {
 	for id := range b.local {
 		b.shards = append(b.shards, n.Port(id))
 	}
-	b.node, b.catalog.spread = n, n.spread
+	b.node, b.catalog.spread, b.catalog.lapsed = n, n.spread, n.Lapsed
 	n.serve()
 	b.janitor.Go(n.followCatalog)
 	return n.Join(ctx)

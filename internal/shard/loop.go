@@ -241,6 +241,9 @@ func (e *loop) shutDown(cause error) error {
 	for _, c := range append(e.inbox.close(refusal), e.held...) {
 		c.answer(refusal)
 	}
+	if e.Cluster != nil && errors.Is(cause, errStopping) {
+		cause = errors.New("the node has given up the shard")
+	}
 	e.batch.release(cause)
 	for c := range e.open {
 		if c.load.lingers { // it only reads
