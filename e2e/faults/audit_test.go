@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 
@@ -35,6 +36,18 @@ func (c *cluster) installAudit() {
 	must(c.t, err)
 	must(c.t, store.Close())
 	must(c.t, pgtest.Exec(c.url, audit))
+}
+
+// awaitCheckpoint waits until a takeover would need rows as well as the journal.
+func (c *cluster) awaitCheckpoint() {
+	c.t.Helper()
+	await(c.t, "a checkpoint", func(ctx context.Context) error {
+		saved, err := query(ctx, c, pgx.RowTo[int], `SELECT shard FROM cubby.rows LIMIT 1`)
+		if err == nil && len(saved) == 0 {
+			return errors.New("there are no rows")
+		}
+		return err
+	})
 }
 
 func (c *cluster) commits(ctx context.Context) ([]Commit, error) {

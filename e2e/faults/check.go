@@ -100,8 +100,8 @@ func (c *checker) checkKept(h History) {
 	}
 	place := func(m Message) Message { return Message{Mailbox: m.Mailbox, Offset: m.Offset} }
 	for _, rivals := range by(slices.Concat(told, h.Stored), place) {
-		if rivals = slices.Compact(rivals); len(rivals) > 1 {
-			c.report(OffsetReused, "%+v", rivals)
+		if i := slices.IndexFunc(rivals, func(m Message) bool { return m != rivals[0] }); i >= 0 {
+			c.report(OffsetReused, "%+v and %+v", rivals[0], rivals[i])
 		}
 	}
 }

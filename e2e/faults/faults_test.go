@@ -4,6 +4,8 @@ package faults
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"syscall"
@@ -20,6 +22,7 @@ func underLoad(t *testing.T, s setup, harm func(c *cluster, l *load)) {
 	c := startCluster(t, s)
 	l := startLoad(c)
 	defer l.explainFailure()
+	c.awaitCheckpoint()
 	harm(c, l)
 	l.awaitEveryone("the repair")
 	l.drain()
@@ -40,7 +43,7 @@ func underLoad(t *testing.T, s setup, harm func(c *cluster, l *load)) {
 	for _, commit := range h.Commits {
 		counts[commit.Table]++
 	}
-	for _, what := range []string{"supersedes", "nacks", "fences", "journal"} {
+	for _, what := range []string{"supersedes", "nacks", "fences", "journal", "rows"} {
 		if counts[what] == 0 {
 			t.Errorf("the history proves too little: it has no %s", what)
 		}
@@ -176,34 +179,28 @@ func (c *cluster) swallowed() (count int64) {
 	return count
 }
 
-// loseAnswer makes a send whose commit succeeds while its node is told otherwise.
+// loseAnswer makes a send whose commit succeeds while its node is told otherwise. The proof
+// is that the relay saw the commit reported, and that the retry is a duplicate.
 func (l *load) loseAnswer(mailbox, route string) {
 	c, t, n := l.cluster, l.cluster.t, l.cluster.nodes[0]
 	t.Helper()
-	s := Send{Message: Message{Mailbox: mailbox, Body: "in-doubt-" + route, Control: route == "supersede"}, Call: Call{Began: l.now()}, Writer: route}
-	path, body, before := mailboxPath(mailbox)+"/"+route, object{"body": s.Body, "request_id": route}, c.swallowed()
-	c.swallow(once(s.Body))
+	path := mailboxPath(mailbox) + "/" + route
+	await(t, "the answer to a commit to be dropped", func(ctx context.Context) error {
+		s := Send{Message: Message{Mailbox: mailbox, Body: rand.Text(), Control: route == "supersede"}, Call: Call{Began: l.now()}, Writer: route}
+		body, before := object{"body": s.Body, "request_id": rand.Text()}, c.swallowed()
+		c.swallow(once(s.Body))
+		_, told := n.call(ctx, http.MethodPost, path, body)
+		wasDropped := c.swallowed() > before
+		retry := n.insist(t, http.MethodPost, path, body)
+		s.Outcome, s.Offset, s.InFlight = Done, retry.Offset, retry.InFlight
+		l.sent(s)
 
-	var told error
-	await(t, "the send to reach the database", func(ctx context.Context) error {
-		if _, told = n.call(ctx, http.MethodPost, path, body); codeOf(told) == client.CodeUnavailable {
-			return told
+		if !wasDropped { // the shard was moving, say
+			return errors.Join(errors.New("the first try was not committed"), told)
+		}
+		if codeOf(told) != client.CodeOutcomeUnknown || !retry.Duplicate {
+			t.Fatalf("the first try gave %v, and the retry %+v", told, retry)
 		}
 		return nil
 	})
-	if codeOf(told) != client.CodeOutcomeUnknown {
-		t.Fatalf("the client was told %v, with %d answers dropped", told, c.swallowed()-before)
-	}
-	await(t, "the answer to be dropped", func(context.Context) error {
-		if c.swallowed() == before {
-			return fmt.Errorf("none was, and the client was told %w", told)
-		}
-		return nil
-	})
-	r := n.insist(t, http.MethodPost, path, body)
-	if !r.Duplicate {
-		t.Fatalf("the retry was taken for a new message, at offset %d", r.Offset)
-	}
-	s.Outcome, s.Offset, s.InFlight = Done, r.Offset, r.InFlight
-	l.sent(s)
 }

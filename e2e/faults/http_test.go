@@ -133,7 +133,7 @@ func await(t *testing.T, what string, check func(context.Context) error) time.Du
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if !pause(ctx, 50*time.Millisecond) {
+		if !pause(ctx, 100*time.Millisecond) {
 			t.Fatalf("waited %v in vain for %s: %v", patience, what, last)
 		}
 	}

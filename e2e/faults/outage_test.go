@@ -56,7 +56,9 @@ func (c *cluster) outage(begin, end func()) {
 	t := c.t
 	var probes []probe
 	for _, n := range c.nodes {
-		probes = slices.Concat(probes, n.httpProbes(), n.goProbes())
+		goClient := n.connect()
+		defer goClient.Close() // while there is still a node for its consumers to leave
+		probes = slices.Concat(probes, n.httpProbes(), n.goProbes(goClient))
 	}
 	begin()
 	var first sync.WaitGroup
@@ -77,9 +79,17 @@ func (c *cluster) outage(begin, end func()) {
 		}
 		return err
 	}))
-	for _, p := range probes {
-		await(t, p.name+" to work again", p.call)
-	}
+	await(t, "every call to work again", func(ctx context.Context) error {
+		var failed []error
+		results := runAll(ctx, probes)
+		probes = nil
+		for _, r := range results {
+			if r.err != nil {
+				probes, failed = append(probes, r.probe), append(failed, fmt.Errorf("%s: %w", r.name, r.err))
+			}
+		}
+		return errors.Join(failed...)
+	})
 }
 
 func (c *cluster) awaitUnready() time.Duration {
@@ -94,34 +104,44 @@ func (c *cluster) awaitUnready() time.Duration {
 	})
 }
 
-// wantRefused runs probes side by side, and describes the slowest refusal of each name.
-func wantRefused(t *testing.T, probes []probe) (report string) {
-	ctx, cancel := context.WithTimeout(t.Context(), promptly)
-	defer cancel()
-	errs, times := make([]error, len(probes)), make([]time.Duration, len(probes))
+type result struct {
+	probe
+	took time.Duration
+	err  error
+}
+
+// runAll runs probes side by side.
+func runAll(ctx context.Context, probes []probe) []result {
+	results := make([]result, len(probes))
 	var probing sync.WaitGroup
 	for i, p := range probes {
 		probing.Go(func() {
 			began := time.Now()
-			errs[i] = p.call(ctx)
-			times[i] = time.Since(began).Round(time.Millisecond)
+			err := p.call(ctx)
+			results[i] = result{p, time.Since(began).Round(time.Millisecond), err}
 		})
 	}
 	probing.Wait()
+	return results
+}
 
-	slowest := map[string]int{}
-	for i, p := range probes {
-		if !isRetryable(errs[i]) || times[i] >= promptly {
-			t.Errorf("%s gave %v after %v, want a prompt error that says to retry", p.name, errs[i], times[i])
+// wantRefused returns a table of the slowest refusal of each name.
+func wantRefused(t *testing.T, probes []probe) (table string) {
+	ctx, cancel := context.WithTimeout(t.Context(), promptly)
+	defer cancel()
+	slowest := map[string]result{}
+	for _, r := range runAll(ctx, probes) {
+		if !isRetryable(r.err) || r.took >= promptly {
+			t.Errorf("%s gave %v after %v, want a prompt error that says to retry", r.name, r.err, r.took)
 		}
-		if j, ok := slowest[p.name]; !ok || times[i] > times[j] {
-			slowest[p.name] = i
+		if r.took >= slowest[r.name].took {
+			slowest[r.name] = r
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(slowest)) {
-		report += fmt.Sprintf("\n%-16s %8v  %s", name, times[slowest[name]], codeOf(errs[slowest[name]]))
+		table += fmt.Sprintf("\n%-16s %8v  %s", name, slowest[name].took, codeOf(slowest[name].err))
 	}
-	return report
+	return table
 }
 
 func isRetryable(err error) bool {
@@ -161,8 +181,8 @@ func (n *node) httpProbes() []probe {
 	return probes
 }
 
-func (n *node) goProbes() []probe {
-	t, c, mailbox := n.cluster.t, n.connect(), "go-"+n.name
+func (n *node) goProbes(c *client.Client) []probe {
+	t, mailbox := n.cluster.t, "go-"+n.name
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	_, err := c.Send(ctx, probeTopic, client.Message{Mailbox: mailbox})
@@ -205,10 +225,12 @@ func (n *node) goProbes() []probe {
 			_, err := c.Consume(ctx, newcomer, func(context.Context, *client.Delivery) error { return nil })
 			return err
 		}),
-		// The consumer's lease outlasts the outage, so in the end this ack counts.
 		try("ack", func(ctx context.Context) error {
 			held.Ack()
-			return held.Wait(ctx)
+			if err := held.Wait(ctx); !errors.Is(err, client.ErrStale) {
+				return err
+			}
+			return nil // an answer too, for a consumer that was slow to come back
 		}),
 	}
 }
