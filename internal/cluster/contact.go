@@ -37,7 +37,10 @@ type farewell struct{ Node string }
 
 func (n *Node) answerFarewell(ctx context.Context, f farewell) (struct{}, error) {
 	n.poke()
-	for since := time.Now(); n.View().reliesOn(f.Node) && n.Outwait(ctx, since); {
+	for since := time.Now(); n.View().reliesOn(f.Node); {
+		if !n.Outwait(ctx, since) {
+			break
+		}
 	}
 	return struct{}{}, nil
 }

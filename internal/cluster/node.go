@@ -188,7 +188,9 @@ func (n *Node) handOver() {
 		if !slices.ContainsFunc(v.Tenures, func(t store.Tenure) bool { return t.Node == n.ID() }) {
 			ctx, cancel := context.WithTimeout(n.running, patience)
 			defer cancel()
-			v.Tell(ctx, func(ctx context.Context, p *peer.Peer) { _, _ = peer.Call[farewell, struct{}](ctx, p, farewell{n.ID()}) })
+			v.Tell(ctx, func(ctx context.Context, p *peer.Peer) {
+				_, _ = peer.Call[farewell, struct{}](ctx, p, farewell{n.ID()})
+			})
 			return
 		}
 		if len(v.staying()) == 0 || !n.Outwait(n.running, since) {

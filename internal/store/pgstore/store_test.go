@@ -4,6 +4,7 @@ package pgstore
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -98,7 +99,7 @@ func TestAnOlderFormatIsMigratedAndANewerRefused(t *testing.T) {
 
 	released := migrations
 	t.Cleanup(func() { migrations = released })
-	migrations = append(released[:len(released):len(released)], "CREATE TABLE cubby.added (); SELECT 1/0")
+	migrations = slices.Concat(released, []string{"CREATE TABLE cubby.added (); SELECT 1/0"})
 	_, err := Open(t.Context(), []string{url}, Options{})
 	wantText(t, err, "division by zero")
 	migrations[len(released)] = "CREATE TABLE cubby.added ()"

@@ -52,7 +52,7 @@ func (h *shard) Scan(span store.Span, visit func(key, value []byte) bool) error 
 		if len(page) < limit && room > 0 {
 			return nil
 		}
-		span.Start = append(page[len(page)-1].Key, 0)
+		span.Start = slices.Concat(page[len(page)-1].Key, []byte{0})
 	}
 }
 
