@@ -23,11 +23,13 @@ const (
 	onPostgres = "pg-"
 	// lastWrites is longer than a shard waits before it checkpoints.
 	lastWrites = 5 * time.Second
+	// walFiles of 16 MiB make min_wal_size.
+	walFiles = 128
 )
 
 // postgresSettings are the same for Cubby and the table. The first two are PostgreSQL's
 // defaults; the others lift limits that are meant for a much smaller machine.
-var postgresSettings = []string{"fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "max_wal_size=4GB"}
+var postgresSettings = []string{"fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "min_wal_size=2GB", "max_wal_size=4GB"}
 
 type postgresTuning struct {
 	settings    string
@@ -71,6 +73,9 @@ func tryOnPostgres(ctx context.Context, b *bench, name, dir string, t trial) (er
 		return err
 	}
 	b.results.remark(fmt.Sprintf("PostgreSQL %s shares the machine, with %s. Its CPU time counts as the server's.", version, strings.Join(settings, ", ")))
+	if err := db.makeWAL(int(walFiles * min(b.scale, 1))); err != nil {
+		return err
+	}
 	syscall.Sync() // the new server's files
 
 	s := &server{name: name, db: db}
@@ -88,6 +93,13 @@ func tryOnPostgres(ctx context.Context, b *bench, name, dir string, t trial) (er
 	defer c.kill()
 	s.system = c
 	return c.explain(t(ctx, b, s))
+}
+
+// makeWAL leaves the server with files to reuse, as one that has run for a while has. A new
+// one stops all commits for each file, while it fills that with zeros.
+func (d *database) makeWAL(files int) error {
+	const fill = `SELECT count(pg_logical_emit_message(false, '', '')::text || pg_switch_wal()) FROM generate_series(1, %d)`
+	return errors.Join(pgtest.Exec(d.url, fmt.Sprintf(fill, files)), pgtest.Exec(d.url, "CHECKPOINT"))
 }
 
 // cpuTime is that of the server and of its children, living or not, to a hundredth of a second.
