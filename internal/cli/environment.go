@@ -8,7 +8,10 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const variableAnnotation = "cubby-variable"
+const (
+	variableAnnotation = "cubby-variable"
+	rivalAnnotation    = "cubby-rival"
+)
 
 // bindVariable lets a CUBBY_ variable stand in for flag, and says so in its help.
 func bindVariable(flag *pflag.Flag) {
@@ -20,10 +23,20 @@ func bindVariable(flag *pflag.Flag) {
 	flag.Usage += " [$" + name + "]"
 }
 
+// yieldVariable has a flag's variable ignored when the command line gives rival.
+func yieldVariable(flags *pflag.FlagSet, name, rival string) {
+	must(flags.SetAnnotation(name, rivalAnnotation, []string{rival}))
+}
+
 // readEnvironment fills in each bound flag that the command line left out. An
 // empty variable counts as unset.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
+	given := map[string]bool{}
+	flags.Visit(func(flag *pflag.Flag) { given[flag.Name] = true })
 	flags.VisitAll(func(flag *pflag.Flag) {
+		if rival := flag.Annotations[rivalAnnotation]; rival != nil && given[rival[0]] {
+			return
+		}
 		names := flag.Annotations[variableAnnotation]
 		if err != nil || flag.Changed || names == nil {
 			return

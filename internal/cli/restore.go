@@ -56,6 +56,7 @@ before you have looked. 'cubby topic resume --all' resumes it.`,
 	cmd.Flags().StringArrayVar(&r.into.URLs, "store", nil, "postgres:// `URL` of a new database to restore into; repeat it as for serve")
 	cmd.Flags().BoolVar(&r.into.AllowCommitLoss, "allow-commit-loss", false, "accept a database whose settings would lose commits in a crash")
 	cmd.Flags().SortFlags = false
+	preferGivenStorage(cmd, "allow-commit-loss")
 	cmd.Flags().VisitAll(bindVariable)
 	must(cmd.MarkFlagDirname("data"))
 	r.attach(cmd)

@@ -5,9 +5,13 @@ package cli
 import (
 	"fmt"
 	"os"
+	"regexp"
 
 	"github.com/spf13/cobra"
 )
+
+// password finds one in a URL that an error quotes.
+var password = regexp.MustCompile(`(://[^\s:/]*:)\S*(@)|(password=)[^\s&"]*`)
 
 // Main runs the command that the process was started with, and returns its exit code.
 func Main() int {
@@ -36,7 +40,7 @@ func Main() int {
 	if accepted {
 		code = exitCode(err)
 	}
-	fmt.Fprintln(os.Stderr, "cubby:", safeLines(err.Error()))
+	fmt.Fprintln(os.Stderr, "cubby:", safeLines(password.ReplaceAllString(err.Error(), "$1$3***$2")))
 	if code == exitUsage {
 		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}

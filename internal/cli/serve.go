@@ -83,23 +83,35 @@ once. Either way, nothing that was acknowledged is lost.`,
 	}, "web `origin` whose pages may call the HTTP API; repeat it or use commas")
 	parsedFlag(cmd, &level, "log-level", "info", parseLevel, "least `level` to log: debug, info, warn or error")
 	cmd.Flags().SortFlags = false
+	preferGivenStorage(cmd, clusterFlags...)
 	cmd.Flags().VisitAll(bindVariable)
 	must(cmd.MarkFlagDirname("data"))
 	completeFlag(cmd, "log-level", "debug", "info", "warn", "error")
 	return cmd
 }
 
+// clusterFlags mean something only beside --store.
+var clusterFlags = []string{"cluster", "cluster-advertise", "node-lease", "allow-commit-loss"}
+
+// preferGivenStorage lets --data or --store on the command line win over the other's variables.
+func preferGivenStorage(cmd *cobra.Command, besideStore ...string) {
+	yieldVariable(cmd.Flags(), "data", "store")
+	for _, name := range append(besideStore, "store") {
+		yieldVariable(cmd.Flags(), name, "data")
+	}
+}
+
 func checkCluster(cmd *cobra.Command, cfg *server.Config) error {
 	if len(cfg.Stores) > 0 {
 		switch {
 		case cmd.Flags().Changed("data"):
-			return usagef("give --data or --store, not both: a node of a cluster keeps no data of its own")
+			return usagef("give --data or --store, not both, also as variables: a node of a cluster keeps no data of its own")
 		case cfg.Cluster == "":
 			return usagef("--store needs --cluster, the host:port at which other nodes can reach this one")
 		}
 		return nil
 	}
-	for _, name := range []string{"cluster", "cluster-advertise", "node-lease", "allow-commit-loss"} {
+	for _, name := range clusterFlags {
 		if cmd.Flags().Changed(name) {
 			return usagef("--%s needs --store, the URL of the cluster's database", name)
 		}
@@ -144,6 +156,9 @@ func serve(cmd *cobra.Command, cfg server.Config) error {
 func parseFolder(text string) (string, error) {
 	if text == "" {
 		return "", errors.New("name a folder")
+	}
+	if strings.Contains(text, "://") {
+		return "", errors.New("name a folder, or give a database with --store")
 	}
 	return text, nil
 }

@@ -66,8 +66,8 @@ func parseURL(url string, allowCommitLoss bool) (*pgxpool.Config, error) {
 			return nil, errors.New("a database's URL is not valid: " + why)
 		}
 	}
-	if err != nil {
-		return nil, errors.New("a database's URL looks like " + example + ", with %XX for any of : / ? # @ % in the password")
+	if err != nil || isAmbiguous(url) {
+		return nil, errors.New("give one URL for each database, like " + example + ", with %XX for any of : / ? # @ % in the password")
 	}
 
 	pool.MinConns, pool.MinIdleConns, pool.MaxConnIdleTime = 0, 0, time.Minute
@@ -88,6 +88,14 @@ func parseURL(url string, allowCommitLoss bool) (*pgxpool.Config, error) {
 		}
 	}
 	return pool, nil
+}
+
+// isAmbiguous reports whether part of a password could be taken for a host or a database,
+// which errors show.
+func isAmbiguous(url string) bool {
+	_, rest, _ := strings.Cut(url, "://")
+	at := strings.LastIndexByte(rest, '@')
+	return at >= 0 && strings.ContainsAny(rest[:at], "/?#@")
 }
 
 // greet runs on each new connection, since each may be to another server.

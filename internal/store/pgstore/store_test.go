@@ -152,13 +152,16 @@ func TestErrorsKeepThePasswordToThemselves(t *testing.T) {
 	t.Parallel()
 	_, rest, _ := strings.Cut(pgtest.Database(t), "@")
 	for url, want := range map[string]string{
-		"postgres://cubby:hunter2@" + rest:                       "password authentication failed",
-		"postgres://cubby@" + rest + "&password=hunter2":         "password authentication failed",
-		"postgres://cubby@" + rest + "x&password=hunter2":        "sslmode is invalid",
-		"postgres://cubby:hunter2%zz@" + rest:                    "looks like",
-		"host=127.0.0.1 password=hunter2":                        "looks like",
-		"mysql://cubby:hunter2@" + rest:                          "looks like",
-		"postgres://cubby:hunter2@127.0.0.1:port/db?sslmode=off": "URL",
+		"postgres://cubby:hunter2@" + rest:                               "password authentication failed",
+		"postgres://cubby@" + rest + "&password=hunter2":                 "password authentication failed",
+		"postgres://cubby@" + rest + "x&password=hunter2":                "sslmode is invalid",
+		"postgres://cubby:hunter2%zz@" + rest:                            "%XX",
+		"postgres://cubby:a@hunter2@" + rest:                             "%XX",
+		"postgres://cubby:123/hunter2@" + rest:                           "%XX",
+		"postgres://cubby@" + rest + ",postgres://cubby:hunter2@" + rest: "one URL for each",
+		"host=127.0.0.1 password=hunter2":                                "looks like",
+		"mysql://cubby:hunter2@" + rest:                                  "looks like",
+		"postgres://cubby:hunter2@127.0.0.1:port/db?sslmode=off":         "URL",
 	} {
 		_, err := Open(t.Context(), []string{url}, Options{})
 		if wantText(t, err, want); strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "\n") {
