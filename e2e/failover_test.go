@@ -33,6 +33,9 @@ func TestTheGoClientOutlivesEachNode(t *testing.T) {
 	must(err)
 	defer c.Close()
 
+	// Under a quota, a new mailbox needs every shard, to count the others.
+	call[object](t, harness.Of(nodes...), "PUT", "/v1/topics/capped", object{"max_mailboxes": 1000})
+
 	var mu sync.Mutex
 	handled, total := map[string]int{}, 0
 	everything := client.Subscription{Topic: "chat", Group: "agents", Mailboxes: []string{client.AllMailboxes}}
@@ -55,6 +58,7 @@ func TestTheGoClientOutlivesEachNode(t *testing.T) {
 			for m := range mailboxes {
 				must(c.SendAsync(ctx, "chat", client.Message{Mailbox: fmt.Sprint("m", m), Body: []byte(strconv.Itoa(n))}, nil))
 			}
+			must(c.SendAsync(ctx, "capped", client.Message{Mailbox: fmt.Sprint("new", n)}, nil))
 			switch n % perRound {
 			case perRound / 4:
 				must(c.Flush(ctx))

@@ -230,3 +230,17 @@ func TestMaxMailboxesIsExactAcrossNodes(t *testing.T) {
 		r.send("more", "A")
 	}, nodes(3), shards(8))
 }
+
+func TestAStreamThatItsNodeLosesHasTimeToFindOut(t *testing.T) {
+	run(t, func(r *rig) {
+		s := r.agents.stream("s", 1, "*")
+		r.send("m", "A")
+		s.take("A")
+		r.fleet.cut()
+		r.sleep(30 * time.Second)
+		other := r.agents.worker("other", "*")
+		other.wantNothing()
+		r.sleep(10 * time.Second)
+		other.take("A")
+	}, nodes(2))
+}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/peer"
 )
@@ -128,7 +130,13 @@ func (n *node) serveTap(ctx context.Context, stream *peer.Stream[tapAnswer, tapC
 	if _ = stream.Send(&tapAnswer{Refusal: fault.Flatten(err)}); err != nil {
 		return
 	}
-	defer t.close()
+	defer func() {
+		if errors.Is(err, io.EOF) {
+			t.close()
+		} else { // The node failed, not the consumer, which may be slow to find that out.
+			t.closeWith(credit.Patience)
+		}
+	}()
 
 	var drawing sync.WaitGroup
 	defer drawing.Wait()

@@ -32,7 +32,7 @@ type homeOrders struct {
 type branchReport struct {
 	CatalogVersion uint64
 	Credit         map[mailbox.GroupID]*credit.Statement
-	// Shards are those that the reports so far speak for.
+	// Shards are those that the reports so far speak for, in order.
 	Shards []int
 	Synced bool
 }
@@ -160,7 +160,10 @@ func (l *line) writeOff() {
 func (l *line) takeReport(report *branchReport) {
 	h, catalog := l.home, l.home.node.broker.catalog
 	l.mu.Lock()
-	l.live = slices.DeleteFunc(slices.Clone(l.live), func(id int) bool { return !slices.Contains(report.Shards, id) })
+	l.live = slices.DeleteFunc(slices.Clone(l.live), func(id int) bool {
+		_, stays := slices.BinarySearch(report.Shards, id)
+		return !stays
+	})
 	l.mu.Unlock()
 	for id, statement := range report.Credit {
 		if g := catalog.groupByID(id); g != nil {

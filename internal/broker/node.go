@@ -23,6 +23,8 @@ type node struct {
 	broker *Broker
 	// homes has, by shard, those that are here.
 	homes []atomic.Pointer[home]
+	// stirring says that the branches are about to hear of a change.
+	stirring atomic.Bool
 
 	mu sync.Mutex
 	// branches has, by shard, the one for the newest home that has called.
@@ -164,8 +166,18 @@ func (n *node) liveShards() (ids []int) {
 	return ids
 }
 
-// Changed is part of [shard.Cluster].
+// Changed is part of [shard.Cluster]. There is a branch for each shard, so with many the
+// changes of a moment are reported together.
 func (n *node) Changed() {
+	if delay := time.Duration(len(n.homes)/64) * 10 * time.Millisecond; delay == 0 {
+		n.stirBranches()
+	} else if !n.stirring.Swap(true) {
+		time.AfterFunc(delay, n.stirBranches)
+	}
+}
+
+func (n *node) stirBranches() {
+	n.stirring.Store(false)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, br := range n.branches {

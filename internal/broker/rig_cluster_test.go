@@ -34,6 +34,7 @@ type fleet struct {
 	nodes     []store.Node
 	tenures   []store.Tenure
 	listeners map[string]*bufconn.Listener
+	conns     []net.Conn
 }
 
 func (r *rig) openFleet() {
@@ -109,7 +110,22 @@ func (f *fleet) dial(ctx context.Context, address string) (net.Conn, error) {
 	f.mu.Lock()
 	listener := f.listeners[address]
 	f.mu.Unlock()
-	return listener.DialContext(ctx)
+	conn, err := listener.DialContext(ctx)
+	if err == nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.conns = append(f.conns, conn)
+	}
+	return conn, err
+}
+
+// cut breaks every connection between nodes. They may call again.
+func (f *fleet) cut() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, conn := range f.conns {
+		_ = conn.Close()
+	}
 }
 
 func (f *fleet) Join(_ context.Context, self store.Node, _ time.Duration) error {

@@ -242,8 +242,8 @@ func (s *Sending) audience(ctx context.Context, m *Outgoing, name string) (*grou
 }
 
 // Wait returns a result for each message, once all are durable. In a pipeline,
-// an overloaded or failed shard gives an error instead: the producer should
-// connect again and resend.
+// an overloaded shard or a passing failure gives an error instead: the producer
+// should connect again and resend.
 func (s *Sending) Wait(ctx context.Context) ([]Sent, error) {
 	var broken error
 	err := s.replies.wait(ctx, func(i int, draft *shard.Addressed, sent *shard.Sent, err error) {
@@ -266,6 +266,11 @@ func (s *Sending) Wait(ctx context.Context) ([]Sent, error) {
 			result.Supersede = &Superseded{Boundary: sent.Offset, Skipped: sent.Skipped, InFlight: slices.Clone(sent.InFlight)}
 		}
 	})
+	for i := 0; s.pipeline != nil && i < len(s.results); i++ {
+		if code := fault.CodeOf(s.results[i].Err); code == fault.Unavailable || code == fault.OutcomeUnknown {
+			broken = s.results[i].Err
+		}
+	}
 	if err = cmp.Or(err, broken); err != nil {
 		return nil, err
 	}

@@ -116,11 +116,14 @@ func (t *tap) next(ctx context.Context) (got drawn, err error) {
 
 func (t *tap) pause() { t.poll.Pause() }
 
-func (t *tap) close() {
+func (t *tap) close() { t.closeWith(reconnectGrace) }
+
+// closeWith lets the consumer keep its leases for so long, at most.
+func (t *tap) closeWith(grace time.Duration) {
 	if t.poll != nil {
 		t.poll.Seal()
 		<-t.poll.Done()
 	}
-	t.consumer.Break(now().Add(reconnectGrace))
+	t.consumer.Break(now().Add(grace))
 	t.disown()
 }

@@ -93,7 +93,8 @@ func (n *Node) watch(c *contact) {
 		case n.lease.now()-time.Duration(c.heardAt.Load()) < n.config.Lease+beat:
 			pause = min(beat, 10*retryPause)
 		case c.Context().Err() == nil:
-			if c.Cut(); !c.silent.Swap(true) {
+			// A node whose own lease has lapsed may be the silent one.
+			if c.Cut(); n.lease.holds() && !c.silent.Swap(true) {
 				n.log.Error("a node does not answer", "node", c.ID, "error", err)
 				n.poke()
 			}

@@ -230,6 +230,9 @@ func (c *Config) unavailable(cause error) error {
 
 // unavailable words a storage failure for a command that it kept from starting.
 func unavailable(cause error) error {
+	if fault.CodeOf(cause) == fault.Unavailable {
+		return cause
+	}
 	if errors.Is(cause, store.ErrNoSpace) {
 		return fault.New(fault.DiskFull, "the broker's disk is full, and nothing was changed; retry when there is space")
 	}
