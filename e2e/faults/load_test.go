@@ -104,9 +104,10 @@ func (l *load) awaitEveryone(after string) {
 	l.awaitFlow(after)
 	l.cluster.awaitWhole()
 	since := l.now()
-	await(t, "all clients after "+after, func(context.Context) error {
+	took := await(t, "all clients after "+after, func(context.Context) error {
 		return errors.Join(l.flowsSince(since, l.mailboxes), l.servedSince(since, l.clients))
 	})
+	t.Logf("all clients were served %v later", took)
 }
 
 // drain stops the writers, and then the consumers once they have had everything.
@@ -289,7 +290,8 @@ func (l *load) stream(name string, c *client.Client) {
 	// Close may leave a handler running, which must not outlast the load.
 	var handling sync.RWMutex
 	defer handling.Lock()
-	subscription := client.Subscription{Topic: topic, Group: streamers, Name: name, Mailboxes: []string{client.AllMailboxes}, MaxInFlight: 8}
+	// A mailbox prefers its last consumer, so one that was away gets work only when others are full.
+	subscription := client.Subscription{Topic: topic, Group: streamers, Name: name, Mailboxes: []string{client.AllMailboxes}, MaxInFlight: 2}
 	consumer, err := c.Consume(l.working, subscription, func(_ context.Context, m *client.Delivery) error {
 		if handling.TryRLock() {
 			defer handling.RUnlock()
