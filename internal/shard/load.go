@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"sync"
+
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/store"
@@ -78,9 +80,15 @@ func (e *loop) startScans(s *scanner) {
 	s.busy = true
 	errs := make([]error, len(batch))
 	e.background(func() {
+		var reading sync.WaitGroup
 		for i := range batch {
-			errs[i] = batch[i].read(e.journal)
+			if read := func() { errs[i] = batch[i].read(e.journal) }; e.Cluster == nil {
+				read()
+			} else { // a shared store is far away, and can then take them in one trip
+				reading.Go(read)
+			}
 		}
+		reading.Wait()
 	}, func() {
 		s.busy = false
 		for i := range batch {

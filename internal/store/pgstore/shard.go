@@ -30,6 +30,7 @@ type shard struct {
 
 	// committing keeps a checkpoint from appearing between two pages of a scan.
 	committing sync.RWMutex
+	pager      pager
 	appends    sync.WaitGroup
 	closed     atomic.Bool
 	failure    atomic.Pointer[error]

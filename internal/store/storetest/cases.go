@@ -186,6 +186,25 @@ var tableCases = []testCase{
 		}))
 		f.want("stopped", seen, "a", "b")
 	}},
+	{"ConcurrentScansEachGetTheirOwnRows", func(f *fixture) {
+		h, all := f.open(0, 0), numbered("k%03d="+strings.Repeat("x", 3000), 300)
+		f.ok(h.Checkpoint(0, put(all...)))
+		got, errs := make([][]string, 20), make([]error, 20)
+		var scans sync.WaitGroup
+		for i := range got {
+			scans.Go(func() {
+				errs[i] = h.Scan(span(all[i][:4], all[i*15][:4]), func(key, value []byte) bool {
+					got[i] = append(got[i], fmt.Sprintf("%s=%s", key, value))
+					return true
+				})
+			})
+		}
+		scans.Wait()
+		for i := range got {
+			f.ok(errs[i])
+			f.want("rows", got[i], all[i:i*15]...)
+		}
+	}},
 	{"SpansAreClearedBeforeRowsAreWritten", func(f *fixture) {
 		h := f.open(0, 0)
 		f.ok(h.Checkpoint(0, put(slices.Concat(numbered("big%04d=x", 2000), numbered("s%d=x", 6))...)))
