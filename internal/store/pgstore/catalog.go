@@ -10,9 +10,10 @@ import (
 )
 
 var catalogRows = table{
-	clear:  `DELETE FROM cubby.catalog USING unnest($1::bytea[], $2::bytea[]) AS span (start, stop) WHERE key >= span.start AND key < span.stop`,
-	remove: `DELETE FROM cubby.catalog WHERE key = ANY ($1)`,
-	put:    `INSERT INTO cubby.catalog SELECT unnest($1::bytea[]), unnest($2::bytea[]) ON CONFLICT (key) DO UPDATE SET value = excluded.value`,
+	clear: `DELETE FROM cubby.catalog WHERE ctid = ANY (ARRAY(
+		SELECT found.ctid FROM unnest($1::bytea[], $2::bytea[]) AS span (start, stop),
+		LATERAL (SELECT ctid FROM cubby.catalog WHERE key >= span.start AND key < span.stop OFFSET 0) AS found))`,
+	put: `INSERT INTO cubby.catalog SELECT unnest($1::bytea[]), unnest($2::bytea[]) ON CONFLICT (key) DO UPDATE SET value = excluded.value`,
 }
 
 // LoadCatalog is part of [store.Store]. It waits for an update that holds the version's

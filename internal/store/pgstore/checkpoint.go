@@ -71,21 +71,27 @@ func (h *shard) copyRows(ctx context.Context, conn *pgx.Conn, rows []store.Row) 
 
 // A table is the statements that apply [store.Writes] to one. Each takes arrays, and then
 // whatever else picks the rows.
-type table struct{ clear, remove, put string }
+type table struct{ clear, put string }
 
 var shardRows = table{
-	clear: `DELETE FROM cubby.rows USING unnest($1::bytea[], $2::bytea[]) AS span (start, stop)
-		WHERE shard = $3 AND key >= span.start AND key < span.stop`,
-	remove: `DELETE FROM cubby.rows WHERE key = ANY ($1) AND shard = $2`,
+	// As a join, this could be planned to read the whole shard for each span. OFFSET forbids that.
+	clear: `DELETE FROM cubby.rows WHERE ctid = ANY (ARRAY(
+		SELECT found.ctid FROM unnest($1::bytea[], $2::bytea[]) AS span (start, stop),
+		LATERAL (SELECT ctid FROM cubby.rows WHERE shard = $3 AND key >= span.start AND key < span.stop OFFSET 0) AS found))`,
 	put: `INSERT INTO cubby.rows SELECT $3, unnest($1::bytea[]), unnest($2::bytea[])
 		ON CONFLICT (shard, key) DO UPDATE SET value = excluded.value`,
 }
 
 func (t table) queue(batch *pgx.Batch, writes store.Writes, scope ...any) {
 	queue := func(sql string, arrays ...any) { batch.Queue(sql, append(arrays, scope...)...) }
-	var starts, ends, removed, keys, values [][]byte
+	var starts, ends, keys, values [][]byte
 	for _, span := range writes.Clear {
 		starts, ends = append(starts, notNull(span.Start)), append(ends, notNull(span.End))
+	}
+	for _, row := range writes.Rows {
+		if row.Value == nil {
+			starts, ends = append(starts, row.Key), append(ends, successor(row.Key))
+		}
 	}
 	if starts != nil {
 		queue(t.clear, starts, ends)
@@ -93,7 +99,6 @@ func (t table) queue(batch *pgx.Batch, writes store.Writes, scope ...any) {
 	size := 0
 	for _, row := range writes.Rows {
 		if row.Value == nil {
-			removed = append(removed, row.Key)
 			continue
 		}
 		keys, values = append(keys, row.Key), append(values, row.Value)
@@ -104,8 +109,5 @@ func (t table) queue(batch *pgx.Batch, writes store.Writes, scope ...any) {
 	}
 	if keys != nil {
 		queue(t.put, keys, values)
-	}
-	if removed != nil {
-		queue(t.remove, removed)
 	}
 }

@@ -16,11 +16,11 @@ const copyBytes = 64 << 10
 const (
 	// checkFences returns those of the shards $1 whose fences are $2.
 	checkFences = `
-		SELECT f.shard FROM unnest($1::int[], $2::bigint[]) AS mine (shard, fence)
-		JOIN cubby.fences f ON f.shard = mine.shard AND f.fence` + fenceIs + `mine.fence`
+		SELECT shard FROM cubby.fences
+		WHERE shard = ANY ($1::int[]) AND fence` + fenceIs + `($2::bigint[])[array_position($1, shard)]`
 	// holdFences also makes a takeover wait for the commit. If the takeover came first, this
 	// waits for it and sees the new fence.
-	holdFences = checkFences + ` FOR SHARE OF f`
+	holdFences = checkFences + ` FOR SHARE`
 	// addPieces is a whole commit in one statement.
 	addPieces = `
 		WITH held AS (` + holdFences + `),

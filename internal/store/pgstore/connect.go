@@ -32,7 +32,7 @@ const configure = `
 			('synchronous_commit', CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END),
 			('default_transaction_isolation', 'read committed'), ('client_min_messages', 'warning'),
 			('plan_cache_mode', 'force_generic_plan'), ('jit', 'off'), ('max_parallel_workers_per_gather', '0'),
-			('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'),
+			('enable_tidscan', 'on'), ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'),
 			('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_session_timeout', '0'),
 			('idle_in_transaction_session_timeout', '30s'),
 			('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '4')

@@ -60,7 +60,7 @@ func (h *shard) Scan(span store.Span, visit func(key, value []byte) bool) error 
 		if len(p.rows) < most && p.room > 0 {
 			return nil
 		}
-		span.Start = slices.Concat(p.rows[len(p.rows)-1].Key, []byte{0})
+		span.Start = successor(p.rows[len(p.rows)-1].Key)
 	}
 }
 
@@ -97,6 +97,9 @@ func (h *shard) readPages(pages []*page) {
 		p.read, p.err = true, err
 	}
 }
+
+// successor returns the lowest key above key.
+func successor(key []byte) []byte { return slices.Concat(key, []byte{0}) }
 
 // notNull keeps an empty key from being sent as NULL.
 func notNull(key []byte) []byte {

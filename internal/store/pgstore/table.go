@@ -9,12 +9,15 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+const getRows = `
+	SELECT wanted.n, found.value FROM unnest($2::bytea[]) WITH ORDINALITY AS wanted (key, n),
+	LATERAL (SELECT value FROM cubby.rows WHERE shard = $1 AND key = wanted.key LIMIT 1) AS found`
+
 func (h *shard) Get(keys [][]byte) ([][]byte, error) {
 	values := make([][]byte, len(keys))
 	err := h.read(func(columns [][]byte) {
 		values[binary.BigEndian.Uint64(columns[0])-1] = bytes.Clone(columns[1])
-	}, `SELECT wanted.n, found.value FROM unnest($2::bytea[]) WITH ORDINALITY AS wanted (key, n),
-		LATERAL (SELECT value FROM cubby.rows WHERE shard = $1 AND key = wanted.key LIMIT 1) AS found`, h.id, keys)
+	}, getRows, h.id, keys)
 	return values, err
 }
 
