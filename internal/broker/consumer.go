@@ -111,6 +111,7 @@ func (b *Broker) Heartbeat(group, consumer string) {
 
 type heartbeatJob struct{ Consumer string }
 
+//nolint:unparam // every job at a desk has these results
 func (job heartbeatJob) do(_ context.Context, _ *Broker, d *desk) (struct{}, error) {
 	d.pool.Touch(job.Consumer, now())
 	return struct{}{}, nil

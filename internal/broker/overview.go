@@ -26,6 +26,7 @@ func (d *desk) overview() overview {
 // An overviewJob first has the shards follow the group's present rules.
 type overviewJob struct{}
 
+//nolint:unparam // every job at a desk has these results
 func (overviewJob) do(_ context.Context, b *Broker, d *desk) (overview, error) {
 	b.steer(d)
 	return d.overview(), nil

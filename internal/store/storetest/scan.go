@@ -19,6 +19,7 @@ var scanCases = []testCase{
 		f.want("beside a handle", f.scanShard(0, nil), want...)
 		f.restart()
 		f.want("with no handle", f.scanShard(0, nil), want...)
+		f.want("the other shard", f.scanShard(1, nil), "a=other", "\xffb=other")
 	}},
 	{"ScanShardSeesOneCheckpointWhileTheOwnerGoesOn", func(f *fixture) {
 		h := f.open(0, 0)
