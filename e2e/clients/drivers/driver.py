@@ -83,6 +83,9 @@ class Driver(MessageListener):
     def do_simple(self, group: str) -> None:
         self.consumer = LiteSimpleConsumer(self.topic, self.configuration, group)
         self.consumer.startup()
+        # Unlike the other consumers, this one starts without waiting for its quota.
+        if not self.consumer._init_settings_event.wait(60):
+            raise TimeoutError("the broker sent no settings")
 
     def do_subscribe(self, mailbox: str) -> None:
         self.consumer.subscribe_lite(mailbox)
