@@ -18,8 +18,9 @@ import (
 
 // cubby is a real process with default settings.
 type cubby struct {
-	program, dir, http, grpc string
-	store                    string // the URL of a database, if it is a node of a cluster
+	program, dir     string
+	http, grpc, mqtt string
+	store            string // the URL of a database, if it is a node of a cluster
 }
 
 func (b *bench) cubbyProgram() string { return b.cache("cubby") }
@@ -31,12 +32,12 @@ func (b *bench) buildCubby(ctx context.Context) error {
 }
 
 func (c *cubby) start(ctx context.Context) (*process, error) {
-	addresses, err := freeAddresses(2)
+	addresses, err := freeAddresses(3)
 	if err != nil {
 		return nil, err
 	}
-	c.http, c.grpc = addresses[0], addresses[1]
-	cmd := exec.Command(c.program, "serve", "--http", c.http, "--grpc", c.grpc)
+	c.http, c.grpc, c.mqtt = addresses[0], addresses[1], addresses[2]
+	cmd := exec.Command(c.program, "serve", "--http", c.http, "--grpc", c.grpc, "--mqtt", c.mqtt)
 	if c.store == "" {
 		cmd.Args = append(cmd.Args, "--data", filepath.Join(c.dir, "data"))
 	} else {

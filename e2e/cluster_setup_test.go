@@ -127,7 +127,7 @@ func TestMisusedClusterFlagsAreRefused(t *testing.T) {
 		"use host:port":                     {store, "--cluster=127.0.0.1"},
 		"use 1s to 10m":                     {store, listen, "--node-lease=10ms"},
 	} {
-		wantRefused(t, harness.Run(t, append([]string{"serve", "--http=127.0.0.1:0", "--grpc=off"}, flags...)...), 2, cause)
+		wantRefused(t, harness.Run(t, append([]string{"serve", "--http=127.0.0.1:0", "--grpc=off", "--mqtt=off"}, flags...)...), 2, cause)
 	}
 	taken := harness.StartNode(t, harness.Options{}).GRPC
 	wantRefused(t, harness.Serve(t, harness.Options{Stores: []string{database}, Cluster: taken}), 1, "choose another with --cluster")

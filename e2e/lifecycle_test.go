@@ -31,6 +31,7 @@ func TestStopEndsWaitsAndStreams(t *testing.T) {
 	call[object](t, b, http.MethodPut, groupPath, object{"wildcard": true})
 	connect(t, b.HTTP())
 	connect(t, b.GRPC())
+	connect(t, b.MQTT())
 
 	waits := map[string]func() error{}
 	polled := make(chan error, 1)

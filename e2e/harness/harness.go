@@ -30,7 +30,7 @@ type Broker struct {
 	t     testing.TB
 	nodes []*Node
 	// Each protocol takes its own turns, so that two clients in a row never share a node.
-	httpTurn, grpcTurn, nodeTurn atomic.Uint32
+	httpTurn, grpcTurn, mqttTurn, nodeTurn atomic.Uint32
 }
 
 // Start runs `cubby serve` with flags and returns once it is ready. The broker
@@ -54,6 +54,9 @@ func (b *Broker) HTTP() string { return b.next(&b.httpTurn).HTTP }
 
 // GRPC returns a host:port, that of the next node each time.
 func (b *Broker) GRPC() string { return b.next(&b.grpcTurn).GRPC }
+
+// MQTT returns a host:port, that of the next node each time.
+func (b *Broker) MQTT() string { return b.next(&b.mqttTurn).MQTT }
 
 // Node returns the next node, for a test that must keep to one process.
 func (b *Broker) Node() *Node { return b.next(&b.nodeTurn) }

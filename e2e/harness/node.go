@@ -13,7 +13,7 @@ import (
 
 const freePort = "127.0.0.1:0"
 
-var readyLine = regexp.MustCompile(`ready: HTTP (\S+), gRPC (\S+),(?: cluster (\S+),)?.*\n`)
+var readyLine = regexp.MustCompile(`ready: HTTP (\S+), gRPC (\S+), MQTT (\S+),(?: cluster (\S+),)?.*\n`)
 
 // Options say how to run a node, whatever -nodes says.
 type Options struct {
@@ -34,6 +34,7 @@ type Options struct {
 type Node struct {
 	HTTP    string // base URL, with no trailing slash
 	GRPC    string // host:port
+	MQTT    string // host:port
 	Cluster string // host:port, or "" for an embedded broker
 
 	t       testing.TB
@@ -84,7 +85,11 @@ func (n *Node) serve() *Process {
 			place = append(place, "--store", url)
 		}
 	}
-	ports := []string{"--http", cmp.Or(strings.TrimPrefix(n.HTTP, "http://"), freePort), "--grpc", cmp.Or(n.GRPC, freePort)}
+	ports := []string{
+		"--http", cmp.Or(strings.TrimPrefix(n.HTTP, "http://"), freePort),
+		"--grpc", cmp.Or(n.GRPC, freePort),
+		"--mqtt", cmp.Or(n.MQTT, freePort),
+	}
 	return launch(n.t, n.options.Tags, nil, slices.Concat([]string{"serve"}, n.options.Flags, place, ports)...)
 }
 
@@ -101,7 +106,7 @@ func (n *Node) awaitReady() {
 	}
 	if n.HTTP == "" {
 		addresses := readyLine.FindStringSubmatch(n.process.Stdout())
-		n.HTTP, n.GRPC, n.Cluster = addresses[1], addresses[2], addresses[3]
+		n.HTTP, n.GRPC, n.MQTT, n.Cluster = addresses[1], addresses[2], addresses[3], addresses[4]
 	}
 	n.ended = false
 	n.t.Cleanup(n.checkAlive)

@@ -61,6 +61,7 @@ func startBroker(env *testscript.Env) error {
 	env.Setenv("CUBBY_SERVER", "http://"+broker.HTTPAddr())
 	env.Setenv("CUBBY_HTTP", "127.0.0.1:0")
 	env.Setenv("CUBBY_GRPC", "127.0.0.1:0")
+	env.Setenv("CUBBY_MQTT", "127.0.0.1:0")
 	env.Setenv("BROKER", broker.HTTPAddr())
 	env.Setenv("GRPC", broker.GRPCAddr())
 	env.Setenv("STRANGER", stranger.URL)
