@@ -27,6 +27,8 @@ const (
 	PropertyReceipt  = "cubby_receipt"
 	PropertyControl  = "cubby_control"
 	PropertyBoundary = "cubby_boundary"
+	PropertyID       = "cubby_id"
+	PropertyAttempt  = "cubby_attempt"
 )
 
 // unsupportedOrders are refused, since ignoring an order is worse.
@@ -85,6 +87,10 @@ func (m *Outgoing) checkContent() error {
 		return fault.New(fault.MessageTooLarge, "the message has %d bytes; the limit is %d", labels+len(m.Body), MaxMessageBytes)
 	case strings.Contains(m.Tag, "|"):
 		return fault.New(fault.InvalidTag, "tag %s may not contain |, which separates tags in a filter", quote(m.Tag))
+	case !isMQTTText(m.ContentType) || !isMQTTText(m.ResponseTopic):
+		return fault.New(fault.InvalidProperty, "the content type and the response topic must be UTF-8 text with no zero byte")
+	case strings.ContainsAny(m.ResponseTopic, "+#"):
+		return fault.New(fault.InvalidProperty, "response topic %s may not contain the wildcards + and #", quote(m.ResponseTopic))
 	case m.Tag != "":
 		if err := checkLabel(fault.InvalidTag, "tag", m.Tag, MaxPropertyBytes); err != nil {
 			return err
@@ -106,6 +112,8 @@ func (m *Outgoing) checkContent() error {
 	return nil
 }
 
+func isMQTTText(text string) bool { return utf8.ValidString(text) && !strings.Contains(text, "\x00") }
+
 func (m *Outgoing) takeOrders(supersede *string) error {
 	var kept []mailbox.Property
 	for _, p := range m.Properties {
@@ -115,7 +123,7 @@ func (m *Outgoing) takeOrders(supersede *string) error {
 			order = supersede
 		case PropertyRequestID:
 			order = &m.RequestID
-		case PropertyOffset, PropertyReceipt, PropertyControl, PropertyBoundary:
+		case PropertyOffset, PropertyReceipt, PropertyControl, PropertyBoundary, PropertyID, PropertyAttempt:
 			continue
 		default:
 			if slices.Contains(unsupportedOrders, p.Key) {

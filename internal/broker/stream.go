@@ -119,6 +119,9 @@ type Pushed struct {
 type Revoked struct {
 	Mailbox string // the Strand of its delivery
 	Receipt string
+	// Lapsed says that it ran out, as a superseded or evicted one does and any at max_hold,
+	// or went back with an earlier one that did. Otherwise someone ended it.
+	Lapsed bool
 }
 
 // Next waits until there is something to push. Each mailbox's deliveries are in order,
@@ -130,7 +133,8 @@ func (s *Stream) Next(ctx context.Context) (pushed Pushed, err error) {
 		return Pushed{}, err
 	}
 	for _, r := range got.Revoked {
-		pushed.Revoked = append(pushed.Revoked, Revoked{r.Mailbox, s.broker.receipts.format(receipt{s.group.id(), shard.Receipt(r)})})
+		lease := receipt{s.group.id(), shard.Receipt{Mailbox: r.Mailbox, Offset: r.Offset, Serial: r.Serial}}
+		pushed.Revoked = append(pushed.Revoked, Revoked{r.Mailbox, s.broker.receipts.format(lease), r.Lapsed})
 	}
 	pushed.Evicted = got.Evicted
 	pushed.Deliveries, err = s.broker.deliveries(context.WithoutCancel(ctx), s.group, got.Handouts)

@@ -229,8 +229,8 @@ func (s *Step) applyReturned(c *Cursor, e *Event) {
 		}
 		if e.Cause == ByNack || e.Cause == BySuspend {
 			s.endLease(c, later)
-		} else {
-			s.revokeLease(c, later)
+		} else if r := s.revokeLease(c, later); r != nil {
+			r.Lapsed = later.Lapsed
 		}
 		if e.Cause == ByOperator {
 			c.receipts.void(later.Serial)
@@ -274,12 +274,16 @@ func (s *Step) endLease(c *Cursor, d *Delivery) {
 	}
 }
 
-// revokeLease is endLease for an end that the holder may not have asked for.
-func (s *Step) revokeLease(c *Cursor, d *Delivery) {
-	if d.InFlight {
-		s.endLease(c, d)
-		s.Effects.Ended[len(s.Effects.Ended)-1].Revoked = &Revocation{s.Box.Name, d.Offset, d.Serial}
+// revokeLease is endLease for an end that the holder may not have asked for. It
+// returns nil if d is not in flight.
+func (s *Step) revokeLease(c *Cursor, d *Delivery) *Revocation {
+	if !d.InFlight {
+		return nil
 	}
+	s.endLease(c, d)
+	r := &Revocation{Mailbox: s.Box.Name, Offset: d.Offset, Serial: d.Serial}
+	s.Effects.Ended[len(s.Effects.Ended)-1].Revoked = r
+	return r
 }
 
 // discard drops the open deliveries that match, voids their receipts, and

@@ -31,6 +31,9 @@ func fingerprint(m *Content) Fingerprint {
 	for _, p := range m.Properties {
 		labels += mix(xxhash.Sum64String(p.Key), xxhash.Sum64String(p.Value))
 	}
+	if m.hasEnvelope() {
+		sum = mix(sum, xxhash.Sum64(codec.Encode(m.codeEnvelope)))
+	}
 	return Fingerprint{ID: xxhash.Sum64String(m.ID), Sum: mix(sum, labels)}
 }
 

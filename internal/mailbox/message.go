@@ -21,6 +21,23 @@ type Content struct {
 	// DeliverAt is for a delay topic, and Priority for a priority topic.
 	DeliverAt Time
 	Priority  int
+	// These are MQTT 5's, and only carried. IsText is its payload format indicator.
+	ContentType, ResponseTopic string
+	CorrelationData            []byte
+	IsText                     bool
+}
+
+func (m *Content) hasEnvelope() bool { return m.envelopeBytes() > 0 || m.IsText }
+
+func (m *Content) envelopeBytes() int {
+	return len(m.ContentType) + len(m.ResponseTopic) + len(m.CorrelationData)
+}
+
+func (m *Content) codeEnvelope(c *codec.Coder) {
+	codec.String(c, &m.ContentType)
+	codec.String(c, &m.ResponseTopic)
+	codec.Bytes(c, &m.CorrelationData)
+	codec.Bool(c, &m.IsText)
 }
 
 // Label is part of [filter.Labels]. Of a repeated property it returns the last,
@@ -44,8 +61,8 @@ type Packed []byte
 func (m *Content) code(c *codec.Coder) {
 	codec.String(c, &m.ID)
 	hasTag, hasKeys, hasProperties := m.Tag != "", len(m.Keys) > 0, len(m.Properties) > 0
-	hasTime, hasPriority := m.DeliverAt != 0, m.Priority != 0
-	codec.Flags(c, &hasTag, &hasKeys, &hasProperties, &hasTime, &hasPriority)
+	hasTime, hasPriority, hasEnvelope := m.DeliverAt != 0, m.Priority != 0, m.hasEnvelope()
+	codec.Flags(c, &hasTag, &hasKeys, &hasProperties, &hasTime, &hasPriority, &hasEnvelope)
 	if hasTime {
 		codec.Fixed(c, &m.DeliverAt)
 	}
@@ -68,12 +85,15 @@ func (m *Content) code(c *codec.Coder) {
 			codec.String(c, &m.Properties[i].Value)
 		}
 	}
+	if hasEnvelope {
+		m.codeEnvelope(c)
+	}
 	codec.Bytes(c, &m.Body)
 }
 
-// LabelBytes returns the length of the tag, keys and properties together.
+// LabelBytes returns the length of the tag, keys and properties together, MQTT's included.
 func (m *Content) LabelBytes() int {
-	n := len(m.Tag)
+	n := len(m.Tag) + m.envelopeBytes()
 	for _, key := range m.Keys {
 		n += len(key)
 	}
@@ -91,7 +111,7 @@ func (m *Content) Pack() Packed {
 	return c.Buffer()
 }
 
-// Unpack returns the content, whose body shares p's memory.
+// Unpack returns the content, whose body and correlation data share p's memory.
 func (p Packed) Unpack() (Content, error) {
 	var m Content
 	c := codec.NewReader(p)

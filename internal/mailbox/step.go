@@ -58,6 +58,8 @@ type EndedLease struct {
 type Revocation struct {
 	Mailbox        string
 	Offset, Serial uint64
+	// Lapsed says that it ran out, or went back with an earlier one that did.
+	Lapsed bool
 }
 
 // A Count adds N to a counter of Group, or of the topic if Group is zero.
