@@ -12,6 +12,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cubbymq/cubby/internal/cluster"
@@ -46,6 +47,9 @@ type Broker struct {
 	queues   []string // by shard
 	receipts receipts
 	openedAt time.Time
+	// runID is for one machine. transients counts the names that are tied to the run.
+	runID      string
+	transients atomic.Uint64
 	// node is nil unless the broker is in a cluster.
 	node *node
 	// reclaims bounds the calls of reclaim that are under way.
@@ -72,7 +76,7 @@ func Open(ctx context.Context, st store.Store, options Options) (*Broker, error)
 	info := st.Info()
 	b := &Broker{
 		options: options, store: st, queues: shard.QueueNames(info.Shards), receipts: newReceipts(info.Instance),
-		openedAt: time.Now(), reclaims: make(chan struct{}, maxReclaims),
+		openedAt: time.Now(), runID: newID(), reclaims: make(chan struct{}, maxReclaims),
 	}
 	var err error
 	if b.catalog, err = loadCatalog(ctx, st, b.configureShards, options.Cluster != nil); err != nil {
@@ -114,6 +118,9 @@ func (b *Broker) openShards(ctx context.Context) error {
 	}
 	b.planAll()
 	_, err := broadcast(ctx, b, shard.Resume{})
+	if err == nil {
+		b.dismissSilent() // the transient consumers of the last run
+	}
 	return err
 }
 

@@ -151,7 +151,7 @@ func (job leaveJob) do(ctx context.Context, b *Broker, d *desk) (found bool, err
 }
 
 // dismiss removes a consumer and detaches it. With a time, it does so only if the
-// consumer is still silent then, and its leases count as lapsed.
+// consumer is still silent then, and unless it is transient its leases count as lapsed.
 func (b *Broker) dismiss(ctx context.Context, d *desk, c *credit.Consumer, silentAt mailbox.Time) error {
 	defer c.Detach()
 	if credit.IsUnnamed(c.Name) {
@@ -169,7 +169,8 @@ func (b *Broker) dismiss(ctx context.Context, d *desk, c *credit.Consumer, silen
 	if err := d.sync(b.running); err != nil {
 		return err
 	}
-	_, err := broadcast(b.running, b, shard.Leave{Group: d.id(), Consumer: c.Name, Clean: silentAt == 0})
+	_, isTransient := runOf(c.Name)
+	_, err := broadcast(b.running, b, shard.Leave{Group: d.id(), Consumer: c.Name, Clean: silentAt == 0 || isTransient})
 	return cmp.Or(err, d.sync(b.running))
 }
 
@@ -199,11 +200,15 @@ func (b *Broker) dismissSilent() (inhabited bool) {
 	var dismissals errgroup.Group
 	dismissals.SetLimit(256) // so that a mass disconnect shares its syncs
 	for _, d := range b.desks() {
-		silent, hasConsumers := d.pool.Silent(at)
+		silent, hasConsumers := d.pool.Silent(at, b.isOrphan)
 		b.steer(d)
 		inhabited = inhabited || hasConsumers || d.steering.basis.Load().until != mailbox.Never
 		for _, c := range silent {
-			dismissals.Go(func() error { return b.dismiss(b.running, d, c, at) })
+			silentAt := at
+			if b.isOrphan(c.Name) {
+				silentAt = 0
+			}
+			dismissals.Go(func() error { return b.dismiss(b.running, d, c, silentAt) })
 		}
 	}
 	if err := dismissals.Wait(); err != nil {

@@ -119,13 +119,13 @@ func (c *Consumer) touch(now mailbox.Time) {
 	}
 }
 
-// Silent returns the consumers that have been quiet for too long, and whether
-// the pool has any at all. The caller detaches each.
-func (p *Pool) Silent(now mailbox.Time) (silent []*Consumer, inhabited bool) {
+// Silent returns the consumers that have been quiet for too long or are known to be
+// gone, and whether the pool has any at all. The caller detaches each.
+func (p *Pool) Silent(now mailbox.Time, isGone func(name string) bool) (silent []*Consumer, inhabited bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.consumers {
-		if c.isSilent(now) {
+		if c.isSilent(now) || isGone(c.Name) {
 			c.users++
 			silent = append(silent, c)
 		}

@@ -84,6 +84,8 @@ type topic struct {
 	// subscribers holds each mailbox's named subscribers, of every group.
 	subscribers map[string][]*member
 	readers     map[string]map[*call]func()
+	// forgotten is one past the number of its latest supersede that has left the bulletin.
+	forgotten uint64
 }
 
 func (t *topic) code(c *codec.Coder) {

@@ -43,6 +43,7 @@ type loop struct {
 	rows      rows
 	leases    leaseTable
 	chores    chores
+	bulletin  bulletin
 	saver     saver
 	producers map[uint64]*producer
 	// admissions is used only in a cluster.
@@ -76,6 +77,7 @@ func newLoop(config Config, journal store.Shard) *loop {
 		groups:     map[mailbox.GroupID]*group{},
 		windows:    map[string]*topic{},
 		rows:       newRows(),
+		bulletin:   newBulletin(),
 		producers:  map[uint64]*producer{},
 		batch:      newBatch(),
 		open:       map[*call]struct{}{},

@@ -76,7 +76,7 @@ func (r *reading) look(b *box, _ int) bool {
 	case start >= b.End:
 		hasGap := b.Exists && r.From.Kind == mailbox.AtOffset && start > r.From.N
 		if r.Wait && !hasGap && !r.call.abandoned {
-			r.wait()
+			r.loop.awaitWake(r.call, r.topic, r.Mailbox, r.try)
 		}
 	case start >= stored:
 		r.add(b.Log.Tail()[start-stored:])
@@ -121,20 +121,21 @@ func (r *reading) fetch(b *box, start, stored uint64) {
 	})
 }
 
-func (r *reading) wait() {
-	e, c, readers := r.loop, r.call, r.topic.readers
-	if readers[r.Mailbox] == nil {
-		readers[r.Mailbox] = map[*call]func(){}
+// awaitWake keeps c open until the readers of a name are woken, and then calls retry.
+func (e *loop) awaitWake(c *call, t *topic, name string, retry func()) {
+	readers := t.readers
+	if readers[name] == nil {
+		readers[name] = map[*call]func(){}
 	}
 	c.pending++
-	readers[r.Mailbox][c] = func() {
-		r.try()
+	readers[name][c] = func() {
+		retry()
 		e.finish(c)
 	}
 	c.onAbandon = func() {
-		if waiting := readers[r.Mailbox]; waiting[c] != nil {
+		if waiting := readers[name]; waiting[c] != nil {
 			if delete(waiting, c); len(waiting) == 0 {
-				delete(readers, r.Mailbox)
+				delete(readers, name)
 			}
 			e.finish(c)
 		}

@@ -44,6 +44,7 @@ func init() {
 	travels(Send{})
 	travels(Settle{})
 	travels(Subscribe{})
+	travels(Supersedes{})
 	travels(Undeliver{})
 }
 
@@ -53,7 +54,7 @@ func NameOf(command any) string { return reflect.TypeOf(command).Name() }
 // OnlyReads reports whether a command is safe to repeat when its answer is lost.
 func OnlyReads(command any) bool {
 	switch command.(type) {
-	case Cursors, Holds, Letters, Mailboxes, Read, Report, Save:
+	case Cursors, Holds, Letters, Mailboxes, Read, Report, Save, Supersedes:
 		return true
 	default:
 		return false

@@ -79,6 +79,7 @@ func (e *loop) beginStep(b *box, stamp mailbox.Time) {
 		e.step.Topic.Ticketed = t.ticketed(b.Name)
 	}
 	e.dispatcher.listing = e.dispatcher.listing[:0]
+	e.bulletin.wasUnsettled = b.isUnsettled()
 	e.tally(b, -1)
 	b.steps++
 }
@@ -95,6 +96,7 @@ func (e *loop) endStep(b *box) {
 	if b.topic.Layout == mailbox.Queue {
 		e.awaitTickets(b)
 	}
+	e.fileUnsettled(b)
 	e.fileChores(b)
 	e.fileWork(b)
 	e.account(b)
@@ -107,7 +109,9 @@ func (e *loop) absorb(b *box) {
 		switch event := &e.step.Events[i]; {
 		case event.Kind == mailbox.Appended:
 			t.highWater = max(t.highWater, event.Message.Offset+1)
-			e.wakeReaders(t, b.Name)
+			if e.wakeReaders(t, b.Name); event.Message.Kind == mailbox.Supersede {
+				e.post(b, &event.Message)
+			}
 		case event.Kind == mailbox.Remembered:
 			e.remember(t, b.Name, event.Request)
 		case event.Kind == mailbox.Deleted:
