@@ -281,3 +281,35 @@ func TestBadSettleIsRefused(t *testing.T) {
 		r.equal("in flight", r.agents.stats().InFlight, 1)
 	})
 }
+
+func TestRevocationSaysWhetherTheLeaseRanOut(t *testing.T) {
+	for name, c := range map[string]struct {
+		end    func(*rig, delivery)
+		lapsed bool
+	}{
+		"superseded": {func(r *rig, _ delivery) {
+			r.agents.supersede("m", "stop")
+			(&worker{r: r, Member: broker.Member{Group: "agents", Consumer: "s"}}).liveFor(2 * time.Minute)
+		}, true},
+		"rejected": {func(_ *rig, d delivery) { d.reject("no") }, false},
+		"rewound":  {func(r *rig, _ delivery) { r.agents.rewind("m", theEnd) }, false},
+		"released": {func(r *rig, _ delivery) { r.agents.release("m", broker.ReleaseRetry) }, false},
+		"deleted":  {func(r *rig, _ delivery) { r.ok(r.DeleteMailbox(r.ctx, topic, "m")) }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(r *rig) {
+				r.send("m", "A")
+				s, err := r.Consume(r.ctx, broker.Consume{Topic: topic, Group: "agents", Consumer: "s", Credit: 1, Mailboxes: []string{"m"}})
+				r.ok(err)
+				defer s.Close()
+				pushed, err := s.Next(r.ctx)
+				r.ok(err)
+				a := delivery{pushed.Deliveries[0], r.agents}
+				for c.end(r, a); len(pushed.Revoked) == 0; r.ok(err) {
+					pushed, err = s.Next(r.ctx)
+				}
+				r.equal("what is revoked", pushed.Revoked, []broker.Revoked{{Mailbox: "m", Receipt: a.Receipt, Lapsed: c.lapsed}})
+			})
+		})
+	}
+}

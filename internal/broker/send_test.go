@@ -195,3 +195,41 @@ func TestDeletingMailboxRemovesDeadLettersAndRequestIDs(t *testing.T) {
 		})
 	}
 }
+
+func TestMQTTPropertiesAreKeptAndTellMessagesApart(t *testing.T) {
+	eachInterruption(t, func(r *rig, interrupt func()) {
+		for name, set := range map[string]func(*broker.Outgoing){
+			"type":        func(m *broker.Outgoing) { m.ContentType = "text/plain" },
+			"response":    func(m *broker.Outgoing) { m.ResponseTopic = "replies/7" },
+			"correlation": func(m *broker.Outgoing) { m.CorrelationData = []byte{0, 0xff} },
+			"text":        func(m *broker.Outgoing) { m.IsText = true },
+		} {
+			out := text(name, "A")
+			set(&out)
+			r.sendAll(out)
+			interrupt()
+			r.equal("the message", r.readAll(name)[0].Content, out.Content)
+			r.equal("a repeat is a duplicate", r.sendAll(out)[0].Duplicate, true)
+			r.refused(r.trySend(text(name, "A")).Err, fault.IDConflict)
+		}
+	})
+}
+
+func TestMQTTPropertiesThatNoSubscriberCouldTakeAreRefused(t *testing.T) {
+	run(t, func(r *rig) {
+		try := func(content mailbox.Content) error {
+			return r.trySend(broker.Outgoing{Mailbox: "m", Content: content}).Err
+		}
+		r.refused(try(mailbox.Content{CorrelationData: make([]byte, broker.MaxPropertyBytes+1)}), fault.PropertiesTooLarge)
+		r.refused(try(mailbox.Content{ContentType: "a\x00"}), fault.InvalidProperty)
+		r.refused(try(mailbox.Content{ResponseTopic: "\xff"}), fault.InvalidProperty)
+		r.refused(try(mailbox.Content{ResponseTopic: "replies/#"}), fault.InvalidProperty)
+	})
+}
+
+func TestForwardedIDAndAttemptAreDropped(t *testing.T) {
+	run(t, func(r *rig) {
+		r.sendAll(withProperties(text("m", "A"), broker.PropertyID, "other", "kept", "yes", broker.PropertyAttempt, "3"))
+		r.equal("the properties", r.readAll("m")[0].Properties, properties("kept", "yes"))
+	})
+}

@@ -49,6 +49,7 @@ func messageReply(message broker.Message) wire.Message {
 		DeliverAt:  message.DeliverAt.Std(),
 		Priority:   message.Priority,
 		Control:    message.Control,
+		Envelope:   wire.Envelope{ContentType: message.ContentType, ResponseTopic: message.ResponseTopic, CorrelationData: message.CorrelationData},
 	}
 	if message.Control != "" {
 		reply.Boundary = new(message.Boundary)

@@ -92,6 +92,10 @@ func outgoing(name string, req *wire.Send) (broker.Outgoing, error) {
 			Keys:       req.Keys,
 			Properties: propertyList(req.Properties),
 			Body:       req.Bytes(),
+
+			ContentType:     req.ContentType,
+			ResponseTopic:   req.ResponseTopic,
+			CorrelationData: req.CorrelationData,
 		},
 	}
 	// A field tells the type by being there, even as a priority of 0 or a delay of 0s.

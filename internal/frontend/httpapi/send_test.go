@@ -15,7 +15,8 @@ import (
 func TestMessagesComeBackAsSent(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	const full = `{"id":"m1","body":"né <b>\n😀","properties":{"a":"1","b":""},"tag":"t","keys":["k1","k2"]}`
+	const full = `{"id":"m1","body":"né <b>\n😀","properties":{"a":"1","b":""},"tag":"t","keys":["k1","k2"],
+		"content_type":"text/plain","response_topic":"replies/7","correlation_data_base64":"/wA="}`
 	r.post(alice+"/messages", full).is(200).equals(`{"id":"m1","offset":0,"duplicate":false}`)
 	r.post(alice+"/messages", `{"body_base64":"/wA="}`, "Content-Type", "text/plain").has(`{"offset":1}`)
 	r.post(alice+"/messages", `{"body_base64":"aGk="}`, "Content-Type", "application/json; charset=utf-8").has(`{"offset":2}`)

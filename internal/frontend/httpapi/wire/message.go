@@ -27,6 +27,13 @@ func (p Payload) Bytes() []byte {
 	return p.BodyBase64
 }
 
+// An Envelope is what MQTT 5 knows of a message besides its properties.
+type Envelope struct {
+	ContentType     string `json:"content_type,omitempty" doc:"The body's type, such as a MIME type."`
+	ResponseTopic   string `json:"response_topic,omitempty" doc:"The MQTT topic name to answer to."`
+	CorrelationData []byte `json:"correlation_data_base64,omitempty" doc:"What the answer should carry back, in standard base64."`
+}
+
 // Send is the request of POST M/messages.
 type Send struct {
 	Payload
@@ -35,6 +42,7 @@ type Send struct {
 	Tag        string            `json:"tag,omitempty" doc:"A label."`
 	Keys       []string          `json:"keys,omitempty" doc:"The sender's own keys."`
 	RequestID  string            `json:"request_id,omitempty" doc:"Makes a retry safe: for 24 hours, a repeat gets the first result."`
+	Envelope
 
 	DeliverAt   *time.Time `json:"deliver_at,omitzero" doc:"For a delay topic: when to deliver it, up to 30 days ahead. Never together with delay."`
 	Delay       *Duration  `json:"delay,omitzero" doc:"For a delay topic: how long to hold it, 0s to 30d."`
@@ -117,6 +125,7 @@ type Message struct {
 	Priority   int               `json:"priority,omitzero" doc:"On a priority topic, unless it is 0."`
 	Control    string            `json:"control,omitempty" enum:"supersede" doc:"Present on a control message."`
 	Boundary   *uint64           `json:"boundary,omitzero" doc:"Present on a supersede. Drop any delivery of this mailbox with a lower offset."`
+	Envelope
 }
 
 // MessageList is the reply of GET M/messages.
