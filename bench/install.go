@@ -34,6 +34,7 @@ func (b *bench) install(ctx context.Context) error {
 	steps := map[string]func(context.Context) error{}
 	known := map[string]func(context.Context) error{
 		"cubby": b.buildCubby, "redis": b.installRedis, "nats": b.installNATS, "rocketmq": b.installRocketMQ,
+		"mosquitto": b.installMosquitto,
 	}
 	for _, f := range b.chosen() {
 		for _, name := range f.systems {

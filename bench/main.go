@@ -1,5 +1,5 @@
-// Command bench measures Cubby beside Redis Streams, NATS JetStream and Apache
-// RocketMQ, and on PostgreSQL. README.md gives the method.
+// Command bench measures Cubby beside Redis Streams, NATS JetStream, Apache
+// RocketMQ and Mosquitto, and on PostgreSQL. README.md gives the method.
 package main
 
 import (
@@ -50,7 +50,7 @@ func main() {
 func run(ctx context.Context, args []string) error {
 	b := &bench{}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	quick := flags.Bool("quick", false, "one short run of each scenario, without stock-normal, lanes, the 10,000,000 figures and those on PostgreSQL")
+	quick := flags.Bool("quick", false, "one short run of each scenario, without stock-normal, lanes, mqtt-idle-mailbox, the 10,000,000 figures and those on PostgreSQL")
 	asJSON := flags.Bool("json", false, "print one JSON line per figure, and nothing else, on standard output")
 	scenarios := flags.String("scenario", "", "measure only these, separated by commas; * matches any text")
 	systems := flags.String("system", "", "measure only these: "+strings.Join(allSystems, ","))

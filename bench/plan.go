@@ -27,6 +27,7 @@ type plan struct {
 	supersedes   int
 	settle       time.Duration
 	idleFor      time.Duration
+	connectedFor time.Duration // the rest in mqtt-idle; less than keepAlive
 	churnFor     time.Duration
 }
 
@@ -35,19 +36,20 @@ func newPlan(quick bool, scale float64, runs int, settle time.Duration) plan {
 	p := plan{
 		runs: 3, sendFor: 10 * time.Second, largeSends: 2_000_000, natsLimit: 10 * time.Second, warmUp: 3 * time.Minute,
 		stockFor: 6 * time.Second, latencySends: 3000, supersedes: 500, settle: 20 * time.Second, idleFor: 4 * time.Second,
-		churnFor: 10 * time.Minute,
+		connectedFor: 20 * time.Second, churnFor: 10 * time.Minute,
 	}
 	if quick {
 		p = plan{
 			runs: 1, sendFor: 2 * time.Second, largeSends: 1_200_000, natsLimit: 2 * time.Second, warmUp: 10 * time.Second,
 			stockFor: 5 * time.Second, latencySends: 2000, supersedes: 300, settle: 20 * time.Second, idleFor: 2 * time.Second,
+			connectedFor: 2 * time.Second,
 		}
 	}
 	p.quick, p.scale = quick, scale
 	for _, n := range []*int{&p.largeSends, &p.latencySends, &p.supersedes} {
 		*n = p.scaled(*n)
 	}
-	for _, d := range []*time.Duration{&p.sendFor, &p.natsLimit, &p.warmUp, &p.stockFor, &p.settle, &p.idleFor, &p.churnFor} {
+	for _, d := range []*time.Duration{&p.sendFor, &p.natsLimit, &p.warmUp, &p.stockFor, &p.settle, &p.idleFor, &p.connectedFor, &p.churnFor} {
 		*d = max(time.Duration(float64(*d)*scale), 100*time.Millisecond)
 	}
 	p.runs, p.settle = cmp.Or(runs, p.runs), cmp.Or(settle, p.settle)
@@ -74,11 +76,15 @@ func (p plan) families() []family {
 		{[]string{"idle-memory", "idle-cpu", "restart"}, idlers, once(idle(1_000_000, ""))},
 		{[]string{"readers-memory"}, cubby, once(readersMemory)},
 		{[]string{"ready-memory"}, cubby, once(readyMemory)},
+		{[]string{"mqtt-publish"}, mqttBrokers, inTurns(once(mqttPublish))},
+		{[]string{"mqtt-roundtrip"}, mqttBrokers, inTurns(once(mqttRoundtrip))},
+		{[]string{"mqtt-idle"}, mqttBrokers, inTurns(once(mqttIdle("mqtt-idle", ordinaryNames)))},
 		// The disk stalls for a while after this one, which would spoil the latencies.
 		{[]string{"stock-client", "stock-client-cpu"}, stock, stockClient("stock-client")},
 	}
 	if !p.quick {
 		all = append(all,
+			family{[]string{"mqtt-idle-mailbox"}, cubby, inTurns(once(mqttIdle("mqtt-idle-mailbox", "$share/"+group+"/"+mailboxNames)))},
 			family{[]string{"stock-normal", "stock-normal-cpu"}, stock, stockClient("stock-normal")},
 			family{[]string{"lane-healthy", "lane-stuck", "lane-healthy-peak", "lane-stuck-peak", "lane-stuck-memory"}, cubby, stuckLane},
 			family{[]string{"idle-memory-10m", "restart-10m"}, cubby, once(idle(10_000_000, "-10m"))})

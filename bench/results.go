@@ -138,6 +138,9 @@ var targets = []target{
 	{"restart", "restart", "redis", "at most", 1.0 / 5},
 	{"restart-10m", "restart", "cubby", "at most", 1.5},
 	{"idle-cpu", "", "", "under", 1},
+	{"mqtt-publish", "mqtt-publish", "mosquitto", "at least", 1},
+	{"mqtt-roundtrip", "mqtt-roundtrip", "mosquitto", "at least", 1},
+	{"mqtt-idle", "", "", "under", 30},
 	{"pg-publish-10k", "pg-publish-10k", "table", "at least", 1.5},
 	{"pg-publish-10k", "pg-publish-10k", "table-bare", "at least", 1.5},
 }
@@ -159,7 +162,7 @@ func (t target) judge(r *results, system string) string {
 	if !ok {
 		return ""
 	}
-	value, unit, against := ours.Value, ours.Unit, map[string]string{"%": "one core", "MiB": "`--memory`", "s": "the clock", "×": "earlier in the run"}[ours.Unit]
+	value, unit, against := ours.Value, ours.Unit, map[string]string{"%": "one core", "MiB": "`--memory`", "KiB": "a budget", "s": "the clock", "×": "earlier in the run"}[ours.Unit]
 	if t.base != "" {
 		other, ok := r.find(t.base, t.system)
 		if !ok || other.Value == 0 {
@@ -190,18 +193,28 @@ func (r *results) markdown(paragraphs ...string) string {
 	for _, t := range clusterTargets {
 		verdicts.WriteString(t.judge(r, "cubby-3"))
 	}
-	parts := []string{r.table(brokers, false), r.table(postgresSystems, true), headed("| Scenario | Against | Cubby | Target | |\n|---|---|--:|---|---|\n", verdicts.String())}
+	parts := []string{r.table(brokers, ""), r.table(mqttBrokers, overMQTT), r.table(postgresSystems, onPostgres),
+		headed("| Scenario | Against | Cubby | Target | |\n|---|---|--:|---|---|\n", verdicts.String())}
 	for _, paragraph := range slices.Concat(r.remarks, paragraphs) {
 		parts = append(parts, paragraph+"\n")
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
 }
 
-// table gives the figures that were measured on PostgreSQL, or the others.
-func (r *results) table(systems []string, postgres bool) string {
+// tableOf returns the prefix by which a scenario belongs to a table. The main one has none.
+func tableOf(scenario string) string {
+	for _, prefix := range []string{overMQTT, onPostgres} {
+		if strings.HasPrefix(scenario, prefix) {
+			return prefix
+		}
+	}
+	return ""
+}
+
+func (r *results) table(systems []string, prefix string) string {
 	var rows strings.Builder
 	for _, figures := range r.byScenario() {
-		if strings.HasPrefix(figures[0].Scenario, onPostgres) != postgres {
+		if tableOf(figures[0].Scenario) != prefix {
 			continue
 		}
 		fmt.Fprintf(&rows, "| `%s` | %s |", figures[0].Scenario, figures[0].Unit)

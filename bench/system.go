@@ -15,12 +15,13 @@ const (
 	group = "workers"
 )
 
-// The columns of the two tables of results. In the scenarios whose names start with
+// The columns of the three tables of results. In the scenarios whose names start with
 // onPostgres, cubby is one node and cubby-3 is three.
 var (
 	brokers         = []string{"cubby", "redis", "nats", "nats-nosync", "rocketmq"}
 	postgresSystems = []string{"cubby", "cubby-3", "table", "table-bare"}
-	allSystems      = slices.Concat(brokers, postgresSystems[1:])
+	mqttBrokers     = []string{"cubby", "mosquitto"}
+	allSystems      = slices.Concat(brokers, mqttBrokers[1:], postgresSystems[1:])
 )
 
 // A system is a broker with a Go client library. Its mailboxes are numbered from 0.
@@ -114,6 +115,9 @@ func tryAlone(ctx context.Context, b *bench, name, dir string, t trial) (err err
 	case "redis":
 		r := &redis{program: b.redisProgram(), dir: dir, redisTuning: b.redis}
 		s.system, s.start = r, r.start
+	case "mosquitto":
+		m := &mosquitto{program: b.mosquittoProgram(), dir: dir}
+		s.system, s.start = m, m.start
 	default:
 		j := &jetStream{program: b.natsProgram(), dir: dir, sync: name == "nats"}
 		s.system, s.start = j, j.start

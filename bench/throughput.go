@@ -38,8 +38,16 @@ func publish1m(ctx context.Context, b *bench, s *server) error {
 
 func (p plan) longEnough(_ int, elapsed time.Duration) bool { return elapsed >= p.sendFor }
 
-// publish times sends from the first call to the last confirmation.
 func publish(ctx context.Context, b *bench, s *server, scenario string, mailboxes int, done enough) (int, error) {
+	sent, err := timeSends(ctx, b, s, scenario, mailboxes, done)
+	if err != nil {
+		return 0, err
+	}
+	return sent, checkStored(ctx, s, mailboxes, sent)
+}
+
+// timeSends times sends from the first call to the last confirmation.
+func timeSends(ctx context.Context, b *bench, s *server, scenario string, mailboxes int, done enough) (int, error) {
 	out, err := newSender(ctx, s, mailboxes)
 	if err != nil {
 		return 0, err
@@ -62,7 +70,7 @@ func publish(ctx context.Context, b *bench, s *server, scenario string, mailboxe
 		return 0, err
 	}
 	b.results.record(scenario, s.name, cost.rate(), "msg/s", cost.String())
-	return out.sent, checkStored(ctx, s, mailboxes, out.sent)
+	return out.sent, nil
 }
 
 func checkStored(ctx context.Context, s system, mailboxes, sent int) error {
