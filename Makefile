@@ -23,7 +23,7 @@ race:
 # run beside others. The fault tests have the machine to themselves, so that a
 # node misses its lease only when they mean it to.
 test-all: clients postgres
-	$(MAKE) --no-print-directory --jobs 2 test-cluster test test-clients test-nodes test-postgres test-bench
+	$(MAKE) --no-print-directory --jobs 2 test-cluster test test-clients test-mqttack test-nodes test-postgres test-bench
 	$(MAKE) --no-print-directory test-faults
 
 lint: lint-go lint-bench lint-clients
@@ -37,4 +37,4 @@ lint-go: $(GOLANGCI)
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-include clients.mk postgres.mk bench.mk
+include clients.mk mqtt.mk postgres.mk bench.mk

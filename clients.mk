@@ -1,4 +1,4 @@
-# The official RocketMQ clients: their tests, their linters, and the schema.
+# The stock RocketMQ and MQTT clients: their tests, their linters, and the schema.
 # These targets need Python 3.10, Node.js 20.19, JDK 17 and Maven, or later
 # versions. They install the rest into folders that git ignores.
 
@@ -10,6 +10,7 @@ NODE_CLIENT := examples/nodejs/node_modules/.installed
 NODE_EXAMPLE := examples/nodejs/dist/worker.js
 JAVA_EXAMPLE := examples/java/target/.built
 JAVA_DRIVER := $(CLIENTS)/java/Driver.class
+MQTT_JS := $(CLIENTS)/mqttjs/.installed
 ESLINT := $(CLIENTS)/eslint/.installed
 
 # Every file of these kinds that git tracks or would track.
@@ -17,7 +18,7 @@ client_sources = $(shell git ls-files --cached --others --exclude-standard $(1))
 
 .PHONY: clients test-clients lint-clients proto
 
-clients: $(PYTHON_CLIENT) $(NODE_EXAMPLE) $(JAVA_DRIVER)
+clients: $(PYTHON_CLIENT) $(NODE_EXAMPLE) $(JAVA_DRIVER) $(MQTT_JS) mosquitto
 
 # The tests mostly wait on the clients' timers, so more run at once than there are cores.
 test-clients: clients
@@ -26,7 +27,7 @@ test-clients: clients
 lint-clients: $(PYTHON_CLIENT) $(NODE_CLIENT) $(ESLINT)
 	$(CLIENTS)/python/bin/ruff check --config e2e/clients/lint/ruff.toml $(call client_sources,'*.py')
 	$(CLIENTS)/python/bin/ruff format --check --config e2e/clients/lint/ruff.toml $(call client_sources,'*.py')
-	$(CLIENTS)/python/bin/mypy --strict --config-file e2e/clients/lint/mypy.ini $(call client_sources,'*.py' ':!e2e')
+	$(CLIENTS)/python/bin/mypy --strict --config-file e2e/clients/lint/mypy.ini $(call client_sources,'*.py' ':!e2e') e2e/clients/drivers/mqtt_driver.py
 	$(CLIENTS)/eslint/node_modules/.bin/eslint --max-warnings 0 --config $(CLIENTS)/eslint/eslint.config.mjs \
 		$(call client_sources,'*.ts' '*.js' '*.cjs' '*.mjs')
 	cd examples/nodejs && node_modules/.bin/tsc --noEmit
@@ -55,8 +56,11 @@ $(JAVA_DRIVER): e2e/clients/drivers/Driver.java $(JAVA_EXAMPLE)
 	mkdir -p $(@D)
 	javac -cp 'examples/java/target/dependency/*' -d $(@D) $<
 
-# ESLint's packages hold Go files. Under .cache, "go test ./..." does not see them.
+$(MQTT_JS): $(addprefix e2e/clients/mqttjs/,package.json package-lock.json)
 $(ESLINT): $(addprefix e2e/clients/lint/,package.json package-lock.json eslint.config.mjs)
+
+# Some npm packages hold Go files. Under .cache, "go test ./..." does not see them.
+$(MQTT_JS) $(ESLINT):
 	mkdir -p $(@D)
 	cp $^ $(@D)
 	cd $(@D) && npm ci --no-audit --no-fund

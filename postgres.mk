@@ -30,11 +30,11 @@ postgres:
 
 # The black-box suite on three nodes, with the tests that only a cluster has.
 test-cluster: postgres clients
-	go test -tags clients,postgres -count=1 -parallel 4 -timeout 15m ./e2e ./e2e/clients -nodes 3
+	go test -tags clients,postgres -count=1 -parallel 4 -timeout 15m ./e2e ./e2e/mqtt ./e2e/clients -nodes 3
 
 test-faults: postgres
 	go test -tags postgres -count=1 ./e2e/faults/...
 
 # Every other package that needs PostgreSQL.
 test-postgres: postgres
-	go test -tags postgres -count=1 $(addprefix ./,$(filter-out e2e/ e2e/clients/ e2e/faults/%,$(postgres_packages)))
+	go test -tags postgres -count=1 $(addprefix ./,$(filter-out e2e/ e2e/mqtt/ e2e/clients/ e2e/faults/%,$(postgres_packages)))

@@ -30,6 +30,7 @@ type program struct {
 var (
 	pythonBin = inRepository(".cache/clients/python/bin/python")
 	nodeDir   = inRepository("examples/nodejs/node_modules")
+	mqttJSDir = inRepository(".cache/clients/mqttjs/node_modules")
 
 	java = language{
 		name:    "java",
@@ -77,8 +78,9 @@ func environment(home string) []string {
 	})
 	return append(inherited,
 		"HOME="+home,
+		"XDG_CONFIG_HOME="+home, // where Mosquitto's clients look for more options
 		"JAVA_TOOL_OPTIONS=-Duser.home="+home,
-		"NODE_PATH="+nodeDir,
+		"NODE_PATH="+nodeDir+string(os.PathListSeparator)+mqttJSDir,
 		"PYTHONPATH="+inRepository("e2e/clients/drivers"), // for sitecustomize.py
 		"PYTHONDONTWRITEBYTECODE=1",
 	)

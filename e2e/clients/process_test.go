@@ -80,6 +80,16 @@ func (p *process) line() string {
 	}
 }
 
+// end sends a signal, and returns when the program has exited.
+func (p *process) end(sig os.Signal) {
+	p.t.Helper()
+	must(p.t, p.cmd.Process.Signal(sig))
+	defer time.AfterFunc(patience, func() { _ = p.cmd.Process.Kill() }).Stop()
+	for line := range p.lines {
+		p.t.Logf("last output: %.200s", line)
+	}
+}
+
 func showLogs(t *testing.T, home string) {
 	_ = filepath.WalkDir(home, func(path string, _ fs.DirEntry, _ error) error {
 		if text, err := os.ReadFile(path); err == nil && filepath.Ext(path) == ".log" {
