@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -49,6 +48,9 @@ func connectMosquitto(t *testing.T, o mqttOptions) (mqttConn, error) {
 	}
 	if o.Persistent {
 		command = append(command, "-c")
+	}
+	if o.brief { // on a signal, it would ask for its will to be published
+		command = append(command, "-E")
 	}
 	if o.Will != "" {
 		command = append(command, "--will-topic", o.Will, "--will-payload", lastWill, "--will-qos", "1")
@@ -120,5 +122,5 @@ func (c *mosquittoTools) publish(m mqttMessage) error {
 	return err
 }
 
-func (c *mosquittoTools) disconnect() { c.sub.end(os.Interrupt) }
-func (c *mosquittoTools) crash()      { c.sub.end(os.Kill) }
+func (c *mosquittoTools) disconnect() { c.sub.awaitExit() }
+func (c *mosquittoTools) crash()      { c.sub.kill() }

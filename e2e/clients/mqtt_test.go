@@ -50,7 +50,7 @@ func TestMQTTRetainsTheLastMessageUntilItIsCleared(t *testing.T) {
 func TestMQTTSessionCollectsWhileItsClientIsAway(t *testing.T) {
 	withEachMQTT(t, anyClient, func(_ *testing.T, s mqttScene) {
 		session := mqttOptions{ID: s.client.name, Persistent: true, Filter: s.ordinary("#"), QoS: 2}
-		s.connect(session).disconnect()
+		s.visit(session)
 
 		out := s.connect(mqttOptions{})
 		missed := []mqttMessage{
@@ -71,7 +71,7 @@ func TestMQTTSessionCollectsWhileItsClientIsAway(t *testing.T) {
 func TestMQTTPublishesAWillOnlyAfterACrash(t *testing.T) {
 	withEachMQTT(t, anyClient, func(_ *testing.T, s mqttScene) {
 		heir := s.connect(mqttOptions{Filter: s.ordinary("wills/+"), QoS: 1})
-		s.connect(mqttOptions{Will: s.ordinary("wills/polite"), Filter: s.ordinary("quiet")}).disconnect()
+		s.visit(mqttOptions{Will: s.ordinary("wills/polite"), Filter: s.ordinary("quiet")})
 		s.connect(mqttOptions{Will: s.ordinary("wills/sudden"), Filter: s.ordinary("quiet")}).crash()
 		heir.expect(atLeastOnce(s.ordinary("wills/sudden"), lastWill))
 	})

@@ -45,6 +45,8 @@ type mqttOptions struct {
 	Filter     string `json:"filter"`
 	QoS        byte   `json:"qos"`
 	Manual     bool   `json:"manual"`
+
+	brief bool // will disconnect once it has subscribed
 }
 
 func (o mqttOptions) address() string { return net.JoinHostPort(o.Host, o.Port) }
@@ -69,7 +71,7 @@ type mqttConn interface {
 	// publish returns when the flow of the message's QoS has ended.
 	publish(mqttMessage) error
 	next() mqttMessage
-	// disconnect says goodbye, and crash does not.
+	// disconnect says goodbye on a brief connection. crash ends any, and does not.
 	disconnect()
 	crash()
 }
@@ -119,6 +121,13 @@ func (s mqttScene) connect(o mqttOptions) mqttPeer {
 	conn, err := s.try(o)
 	must(s.t, err)
 	return mqttPeer{conn, s.t}
+}
+
+// visit connects, subscribes, and leaves politely.
+func (s mqttScene) visit(o mqttOptions) {
+	s.t.Helper()
+	o.brief = true
+	s.connect(o).disconnect()
 }
 
 // properties returns what a client of this version can send or see of some user properties.

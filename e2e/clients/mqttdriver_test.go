@@ -5,7 +5,6 @@ package clients
 import (
 	"encoding/json"
 	"errors"
-	"os"
 	"testing"
 )
 
@@ -85,4 +84,4 @@ func (d *mqttDriver) next() mqttMessage {
 
 func (d *mqttDriver) publish(m mqttMessage) error { return d.try(object{"publish": m}) }
 func (d *mqttDriver) disconnect()                 { must(d.t, d.try(object{"disconnect": true})) }
-func (d *mqttDriver) crash()                      { d.end(os.Kill) }
+func (d *mqttDriver) crash()                      { d.kill() }

@@ -80,13 +80,21 @@ func (p *process) line() string {
 	}
 }
 
-// end sends a signal, and returns when the program has exited.
-func (p *process) end(sig os.Signal) {
+func (p *process) kill() {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(sig))
-	defer time.AfterFunc(patience, func() { _ = p.cmd.Process.Kill() }).Stop()
-	for line := range p.lines {
-		p.t.Logf("last output: %.200s", line)
+	must(p.t, p.cmd.Process.Kill())
+	p.awaitExit()
+}
+
+// awaitExit drops the rest of the output.
+func (p *process) awaitExit() {
+	p.t.Helper()
+	for deadline, running := time.After(patience), true; running; {
+		select {
+		case _, running = <-p.lines:
+		case <-deadline:
+			p.t.Fatalf("the client did not exit within %v", patience)
+		}
 	}
 }
 
