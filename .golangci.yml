@@ -18,7 +18,7 @@ linters:
     depguard:
       rules:
         pure-rules:
-          files: ["**/internal/mailbox/*.go", "**/internal/lane/*.go", "**/internal/filter/*.go", "!$test"]
+          files: ["**/internal/mailbox/*.go", "**/internal/lane/*.go", "**/internal/filter/*.go", "**/internal/exchange/*.go", "!$test"]
           deny:
             - { pkg: os, desc: the rules do no I/O }
             - { pkg: sync, desc: the rules take no locks }

@@ -3,6 +3,7 @@ package shard
 import (
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/store"
 )
 
 // A journal record is a series of entries. What follows from them, such as the
@@ -20,6 +21,8 @@ const (
 	lettersPurged
 	produced
 	lettersShown
+	exchangeRowPut
+	exchangeRowsCleared
 )
 
 type entry struct {
@@ -41,6 +44,7 @@ type entry struct {
 	letters  LetterID
 	count    int64
 	producer *producer
+	row      store.Row
 }
 
 func (n *entry) code(c *codec.Coder) {
@@ -82,6 +86,11 @@ func (n *entry) code(c *codec.Coder) {
 		codec.Fixed(c, &n.letters.At)
 	case produced:
 		codec.Optional(c, &n.producer, func(c *codec.Coder, p *producer) { p.code(c) })
+	case exchangeRowPut, exchangeRowsCleared:
+		codec.Bytes(c, &n.row.Key)
+		if codec.Bytes(c, &n.row.Value); c.Reading() { // lets go of the record, and makes an empty value nil
+			n.row.Value = append([]byte(nil), n.row.Value...)
+		}
 	default:
 		c.Fail()
 	}
@@ -123,6 +132,10 @@ func (e *loop) apply(n *entry) {
 	case lettersShown:
 		s := &e.groups[n.group].showing
 		s.window, s.upTo = n.topic, n.letters.At
+	case exchangeRowPut:
+		e.putRow(exchangeKey(n.row.Key), n.row.Value)
+	case exchangeRowsCleared:
+		e.clearRows(exchangeKey(n.row.Key))
 	case produced:
 		e.settleProducer(e.replayProducer(n.producer))
 	}

@@ -21,6 +21,7 @@ import (
 //	0 g group                         a group's
 //	0 c …                             the agenda of chores
 //	0 p producer                      the results that a pipeline has not seen
+//	0 x …                             ordinary MQTT; see package exchange
 //	topic h name                      a mailbox's head
 //	topic name 0 last-offset          a chunk of its messages
 //	topic 0 name 0 until id           a message that a queue holds; bulk, like chunks

@@ -46,6 +46,7 @@ type loop struct {
 	bulletin  bulletin
 	saver     saver
 	producers map[uint64]*producer
+	exchange  exchanging
 	// admissions is used only in a cluster.
 	admissions admissions
 
@@ -165,6 +166,7 @@ func (e *loop) turn(calls []*call, jobs []func()) {
 	}
 	e.runDeferred()
 	e.dispatch()
+	e.tendExchange()
 	if e.failure != nil {
 		return
 	}
@@ -188,7 +190,7 @@ func (e *loop) nextAlarm() mailbox.Time {
 	if e.failure != nil || len(e.deferred) > 0 || len(e.dispatcher.due) > 0 {
 		return e.now
 	}
-	next := min(e.leases.next(), e.saver.next(), e.cache.next())
+	next := min(e.leases.next(), e.saver.next(), e.cache.next(), e.exchange.next())
 	if !e.isBehind() {
 		next = min(next, e.chores.next(), e.nextSweep())
 	}

@@ -28,8 +28,10 @@ func (e *loop) recover() (err error) {
 			return err
 		}
 	}
-	e.position, err = e.journal.Replay(e.replay)
-	return err
+	if e.position, err = e.journal.Replay(e.replay); err != nil {
+		return err
+	}
+	return e.restoreExchange()
 }
 
 // scanRows is a scan that stops at the first error of visit.
