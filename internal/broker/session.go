@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 
@@ -83,4 +84,10 @@ func (b *Broker) WatchSessions(ctx context.Context, sentWills []uint64) (exchang
 // SessionFigures describes ordinary MQTT, on all nodes.
 func (b *Broker) SessionFigures(ctx context.Context) (exchange.Figures, error) {
 	return shard.Do(ctx, b.exchangeShard(), shard.SessionFigures{})
+}
+
+// CheckSource refuses a mailbox, or [Wildcard], that could never be subscribed to or followed.
+func (b *Broker) CheckSource(ctx context.Context, topic, name string) error {
+	_, err := b.Route(ctx, topic)
+	return cmp.Or(err, checkMailboxOrWildcard(name))
 }

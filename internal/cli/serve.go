@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"os"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/cubbymq/cubby/internal/cluster"
 	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi"
+	"github.com/cubbymq/cubby/internal/frontend/mqtt"
 	"github.com/cubbymq/cubby/internal/frontend/rocketmq"
 	"github.com/cubbymq/cubby/internal/server"
 )
@@ -34,7 +36,8 @@ func serveCommand() *cobra.Command {
 		Long: `Run a broker. It prints one line when it is ready, and logs to standard error.
 
 The broker asks nobody for a key, so it listens only on loopback unless given
---insecure. The gRPC port serves Go and RocketMQ 5 clients, over TLS or plaintext.
+--insecure. The gRPC port serves Go and RocketMQ 5 clients. It and the MQTT port
+take TLS or plaintext, and MQTT over WebSocket is at /mqtt on the HTTP port.
 
 With --store and --cluster it is one node of a cluster on PostgreSQL. Nodes find
 each other through the database and share the work. Any of them serves any client.
@@ -48,8 +51,8 @@ once. Either way, nothing that was acknowledged is lost.`,
 		Args:              arguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cfg.HTTP == "" && cfg.GRPC == "" {
-				return usagef("--http and --grpc are both off, so nothing could reach the broker")
+			if cfg.HTTP == "" && cfg.GRPC == "" && cfg.MQTT == "" {
+				return usagef("--http, --grpc and --mqtt are all off, so nothing could reach the broker")
 			}
 			// A variable holds several URLs with spaces between, since one may have commas.
 			cfg.Stores = strings.Fields(strings.Join(cfg.Stores, " "))
@@ -67,6 +70,10 @@ once. Either way, nothing that was acknowledged is lost.`,
 	parsedFlag(cmd, &cfg.Data, "data", "./cubby-data", parseFolder, "`folder` that holds the messages")
 	parsedFlag(cmd, &cfg.HTTP, "http", defaultHTTP, parseListen, "`host:port` for the HTTP API, or off")
 	parsedFlag(cmd, &cfg.GRPC, "grpc", "127.0.0.1:8081", parseListen, "`host:port` for Go and RocketMQ clients, or off")
+	parsedFlag(cmd, &cfg.MQTT, "mqtt", "127.0.0.1:1883", parseListen, "`host:port` for MQTT, or off")
+	parsedFlag(cmd, &cfg.MQTTLimits.KeepAlive, "mqtt-keep-alive", "60s", parseKeepAlive, "longest keep-alive `time` of an MQTT 5 client")
+	parsedFlag(cmd, &cfg.MQTTLimits.ReceiveMaximum, "mqtt-receive-maximum", strconv.Itoa(mqtt.DefaultReceiveMaximum), parseReceiveMaximum, "`number` of publishes that an MQTT 5 client may have unanswered")
+	parsedFlag(cmd, &cfg.MQTTLimits.MaxPacket, "mqtt-max-packet", "4MiB", parseMaxPacket, "`size` of the largest packet that an MQTT client may send")
 	cmd.Flags().StringArrayVar(&cfg.Stores, "store", nil, "postgres:// `URL` of a cluster's database; repeat it to spread shards over several")
 	parsedFlag(cmd, &cfg.Cluster, "cluster", "", parseListen, "`host:port` for the other nodes, with --store")
 	parsedFlag(cmd, &cfg.ClusterAdvertise, "cluster-advertise", "", parseAdvertise, "`host:port` that the other nodes call, if not that of --cluster")
@@ -139,7 +146,8 @@ func serve(cmd *cobra.Command, cfg server.Config) error {
 	if broker.ClusterAddr() != "" {
 		data = "cluster " + broker.ClusterAddr() + ", data in PostgreSQL"
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "Cubby is ready: HTTP %s, gRPC %s, %s\n", http, cmp.Or(broker.GRPCAddr(), "off"), data)
+	fmt.Fprintf(cmd.OutOrStdout(), "Cubby is ready: HTTP %s, gRPC %s, MQTT %s, %s\n",
+		http, cmp.Or(broker.GRPCAddr(), "off"), cmp.Or(broker.MQTTAddr(), "off"), data)
 
 	select {
 	case <-ctx.Done():
@@ -182,6 +190,30 @@ func parseNodeLease(text string) (time.Duration, error) {
 		return 0, errors.New("use 1s to 10m")
 	}
 	return lease, err
+}
+
+func parseKeepAlive(text string) (time.Duration, error) {
+	keepAlive, err := duration.Parse(text)
+	if err == nil && (keepAlive < time.Second || keepAlive > math.MaxUint16*time.Second || keepAlive%time.Second != 0) {
+		return 0, errors.New("use whole seconds, from 1s to 18h")
+	}
+	return keepAlive, err
+}
+
+func parseReceiveMaximum(text string) (int, error) {
+	n, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || n == 0 {
+		return 0, errors.New("use 1 to 65535")
+	}
+	return int(n), nil
+}
+
+func parseMaxPacket(text string) (int, error) {
+	size, err := parseSize(text)
+	if err == nil && (size < 128 || size > mqtt.DefaultMaxPacket) {
+		return 0, errors.New("use 128 bytes to 4MiB")
+	}
+	return int(size), err
 }
 
 func parseMemory(text string) (int64, error) {

@@ -8,6 +8,8 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"github.com/cubbymq/cubby/internal/frontend/mqtt"
 )
 
 // DefaultMemory is what a zero [Config.Memory] means.
@@ -25,9 +27,11 @@ type Config struct {
 	// is set, the one that they are to call. NodeLease may be zero for the default.
 	Cluster, ClusterAdvertise string
 	NodeLease                 time.Duration
-	// HTTP and GRPC are the addresses to listen on. Port 0 picks a free port,
+	// HTTP, GRPC and MQTT are the addresses to listen on. Port 0 picks a free port,
 	// and "" turns that protocol off.
-	HTTP, GRPC string
+	HTTP, GRPC, MQTT string
+	// MQTTLimits are that protocol's settings.
+	MQTTLimits mqtt.Options
 	// Shards is fixed when the store is made. 0 means the stored number, or the
 	// store's default for a new one.
 	Shards int

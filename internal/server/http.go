@@ -21,7 +21,7 @@ type httpFrontEnd struct {
 	unused sync.Map
 }
 
-func newHTTP(b *broker.Broker, cfg Config) *httpFrontEnd {
+func newHTTP(b *broker.Broker, cfg Config, mqtt http.Handler) *httpFrontEnd {
 	f := &httpFrontEnd{}
 	// There is no limit on a whole request or reply: long polls and event
 	// streams are meant to last.
@@ -31,6 +31,7 @@ func newHTTP(b *broker.Broker, cfg Config) *httpFrontEnd {
 			Logger:       cfg.Logger,
 			AnyHost:      cfg.Insecure,
 			AllowOrigins: cfg.AllowOrigins,
+			MQTT:         mqtt,
 		}),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"sync"
 	"time"
 
@@ -31,11 +32,11 @@ type frontEnd interface {
 
 // A Server is a running broker.
 type Server struct {
-	log                 *slog.Logger
-	http, grpc, cluster net.Listener // nil when off
-	store               store.Store
-	broker              *broker.Broker
-	frontEnds           []frontEnd
+	log                       *slog.Logger
+	http, grpc, mqtt, cluster net.Listener // nil when off
+	store                     store.Store
+	broker                    *broker.Broker
+	frontEnds                 []frontEnd
 
 	serving sync.WaitGroup
 	failed  chan error
@@ -60,13 +61,16 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 // start binds before it opens the store, so that a bad address is refused
 // before a data folder is made or a long recovery begins.
 func (s *Server) start(ctx context.Context, cfg Config) (err error) {
-	if cfg.HTTP == "" && cfg.GRPC == "" {
-		return errors.New("both HTTP and gRPC are off, so nothing could reach the broker")
+	if cfg.HTTP == "" && cfg.GRPC == "" && cfg.MQTT == "" {
+		return errors.New("HTTP, gRPC and MQTT are all off, so nothing could reach the broker")
 	}
 	if s.http, err = cfg.listen("HTTP", "--http", cfg.HTTP); err != nil {
 		return err
 	}
 	if s.grpc, err = cfg.listen("gRPC", "--grpc", cfg.GRPC); err != nil {
+		return err
+	}
+	if s.mqtt, err = cfg.listen("MQTT", "--mqtt", cfg.MQTT); err != nil {
 		return err
 	}
 	if err := s.open(ctx, cfg); err != nil {
@@ -79,8 +83,17 @@ func (s *Server) start(ctx context.Context, cfg Config) (err error) {
 		}
 		s.serve(front, s.grpc)
 	}
+	var overWebSocket http.Handler
+	if s.mqtt != nil {
+		front, err := newMQTT(s.broker, cfg)
+		if err != nil {
+			return err
+		}
+		s.serve(front, s.mqtt)
+		overWebSocket = front.service
+	}
 	if s.http != nil {
-		s.serve(newHTTP(s.broker, cfg), s.http)
+		s.serve(newHTTP(s.broker, cfg, overWebSocket), s.http)
 	}
 	return nil
 }
@@ -139,6 +152,9 @@ func (s *Server) HTTPAddr() string { return address(s.http) }
 // GRPCAddr returns the host:port that gRPC is bound to, or "" if it is off.
 func (s *Server) GRPCAddr() string { return address(s.grpc) }
 
+// MQTTAddr returns the host:port that MQTT is bound to, or "" if it is off.
+func (s *Server) MQTTAddr() string { return address(s.mqtt) }
+
 // ClusterAddr returns the host:port that is bound for the other nodes, or "".
 func (s *Server) ClusterAddr() string { return address(s.cluster) }
 
@@ -166,7 +182,7 @@ func (s *Server) shutDown() (err error) {
 	if s.store != nil {
 		err = errors.Join(err, s.store.Close())
 	}
-	for _, listener := range []net.Listener{s.http, s.grpc, s.cluster} {
+	for _, listener := range []net.Listener{s.http, s.grpc, s.mqtt, s.cluster} {
 		if listener != nil {
 			_ = listener.Close() // closed already, unless it was never served
 		}

@@ -31,6 +31,8 @@ type Options struct {
 	// AllowOrigins lists the origins whose pages may use the API from a browser.
 	// One that fails [CheckOrigin] allows nothing.
 	AllowOrigins []string
+	// MQTT, if set, serves /mqtt to the hosts and origins that may use the API.
+	MQTT http.Handler
 }
 
 // limits bound what clients can tie up.
@@ -97,6 +99,9 @@ func newAPI(b *broker.Broker, opts Options, limits limits) *api {
 	}
 	for path, allowed := range methods {
 		a.mux.Handle(exactly(path), a.handler(unrouted, wrongMethod(allowed)))
+	}
+	if opts.MQTT != nil {
+		a.mux.Handle("/mqtt", opts.MQTT)
 	}
 	a.mux.Handle("/", a.handler(unrouted, noRoute))
 	return a
