@@ -126,7 +126,8 @@ func (x *Exchange) sendRetained(s *session, sub *Subscription) error {
 			expired = append(expired, m.Topic)
 		case matches(sub.Filter, m.Topic):
 			e := sub.entry(&m)
-			e.Retain, found, size = true, append(found, e), size+m.size()
+			e.Retain = true
+			found, size = append(found, e), size+m.size()
 		}
 		return prefix != sub.Filter && strings.HasPrefix(m.Topic, prefix)
 	})
