@@ -29,10 +29,13 @@ const (
 // connect reads and answers the first packet.
 func (c *conn) connect(in *bufio.Reader) error {
 	first, err := c.read(in, connectPatience, min(maxConnectBytes, c.service.MaxPacket))
-	if refusal, ok := errors.AsType[*packet.Error](err); ok && refusal.Reason == packet.UnsupportedProtocolVersion {
+	p, isConnect := first.(*packet.Connect)
+	if refusal, ok := errors.AsType[*packet.Error](err); ok && isConnect && p.Version == packet.V5 {
+		c.version = p.Version
+		c.write(&packet.Connack{Reason: refusal.Reason, Properties: c.explain(err, true)})
+	} else if ok && refusal.Reason == packet.UnsupportedProtocolVersion {
 		c.write(&packet.Connack{Reason: refusal.Reason})
 	}
-	p, isConnect := first.(*packet.Connect)
 	if err != nil || !isConnect {
 		return cmp.Or(err, refuse(packet.ProtocolError, "the first packet must be CONNECT"))
 	}
@@ -49,7 +52,7 @@ func (c *conn) connect(in *bufio.Reader) error {
 	c.writing.Unlock()
 
 	if connected.Waiting {
-		c.trading.stir()
+		c.trade() // before anything is read, so that an ack which does not wait for the resend counts
 	}
 	c.resumeSources(connected.Mailboxes)
 	c.answering.start()
