@@ -34,6 +34,8 @@ linters:
           files: ["**/internal/store/**"]
           deny:
             - { pkg: github.com/cubbymq/cubby/internal/mailbox, desc: a store knows nothing of mailboxes }
+    misspell:
+      ignore-rules: [mosquitto]
   exclusions:
     presets: [std-error-handling]
 
