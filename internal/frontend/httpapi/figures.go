@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/exchange"
 )
 
 // reportTimeout keeps a stuck shard from failing a scrape.
@@ -35,6 +36,9 @@ func (f figures) Collect(out chan<- prometheus.Metric) {
 		ready = 1
 	}
 	series{out: out}.gauge("cubby_ready", "1 while every shard serves and the broker is not shutting down.", ready)
+	if sessions, err := f.broker.SessionFigures(ctx); err == nil { // a shard that is down has been logged
+		collectSessions(series{out: out}, sessions)
+	}
 	for _, topic := range topics {
 		collectTopic(series{out, prometheus.Labels{"topic": topic.Name}}, topic.Stats)
 		for group, stats := range topic.Groups {
@@ -44,6 +48,16 @@ func (f figures) Collect(out chan<- prometheus.Metric) {
 			}
 		}
 	}
+}
+
+func collectSessions(s series, mqtt exchange.Figures) {
+	s.gauge("cubby_mqtt_sessions", "MQTT sessions stored.", float64(mqtt.Sessions))
+	s.gauge("cubby_mqtt_connected", "MQTT sessions that have a connection.", float64(mqtt.Connected))
+	s.gauge("cubby_mqtt_retained", "Retained messages.", float64(mqtt.Retained))
+	s.counter("cubby_mqtt_expired_total", "Queued messages whose expiry interval passed.", mqtt.Expired)
+	s.counter("cubby_mqtt_abandoned_total", "Queued messages whose session or shared subscription ended.", mqtt.Abandoned)
+	s.counter("cubby_mqtt_overflowed_total", "Messages of QoS 0 that met a full queue.", mqtt.Overflowed)
+	s.counter("cubby_mqtt_declined_total", "Messages that a client refused, or that were too large for it.", mqtt.Declined)
 }
 
 func collectTopic(s series, stats broker.TopicStats) {

@@ -66,6 +66,7 @@ func TestMetricsArePerTopicAndGroup(t *testing.T) {
 	res.hasLines(
 		`cubby_ready 1`,
 		`cubby_build_info{version="1.2.3"} 1`,
+		`cubby_mqtt_abandoned_total 0`,
 		`cubby_topic_sent_total{topic="chat"} 3`,
 		`cubby_group_backlog{group="agents",topic="chat"} 2`,
 		`cubby_group_acked_total{group="agents",topic="chat"} 1`,
