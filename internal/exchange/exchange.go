@@ -193,7 +193,7 @@ func (x *Exchange) Restore(key, value []byte) error {
 		x.retained.ReplaceOrInsert(m)
 	case willRow:
 		x.wills[id] = &Will{Number: id}
-		x.wills[id].Message.code(c)
+		x.wills[id].code(c)
 	default:
 		c.Fail()
 	}

@@ -13,6 +13,8 @@ const (
 	// for each packet besides its content.
 	maxInboxBytes = 8 << 20
 	requestBytes  = 384
+	// ownBytes of that are its own, so that clients which use up what all share cannot stop it.
+	ownBytes = 16 << 10
 )
 
 // An inbox holds a client's requests until it is their turn. Those that arrive during one
@@ -37,22 +39,17 @@ type inbox struct {
 type request struct {
 	packet.Packet
 	number uint64
-	bytes  int
+	// bytes is its size, and shared how much of that it has from the service.
+	bytes, shared int
 }
 
 // enqueue waits for room, which holds the client back.
 func (c *conn) enqueue(p packet.Packet, bytes int) error {
 	in := &c.inbox
 	bytes = min(bytes+requestBytes, maxInboxBytes)
-	for in.isFull() {
-		select {
-		case <-in.room:
-		case <-c.open.Done():
-			return context.Cause(c.open)
-		}
-	}
-	if c.service.waiting.Acquire(c.open, int64(bytes)) != nil {
-		return context.Cause(c.open)
+	shared, err := c.awaitRoom(bytes)
+	if err != nil {
+		return err
 	}
 
 	in.mu.Lock()
@@ -62,22 +59,39 @@ func (c *conn) enqueue(p packet.Packet, bytes int) error {
 			in.unfinished = map[uint16]struct{}{}
 		}
 		if in.unfinished[publish.ID] = struct{}{}; len(in.unfinished) > c.service.ReceiveMaximum {
-			c.service.waiting.Release(int64(bytes))
+			c.service.waiting.Release(int64(shared))
 			return refuse(packet.ReceiveMaximumExceeded, "at most %d publishes may be unanswered", c.service.ReceiveMaximum)
 		}
 	}
 	in.count++
-	in.requests, in.bytes = append(in.requests, request{p, in.count, bytes}), in.bytes+bytes
+	in.requests, in.bytes = append(in.requests, request{p, in.count, bytes, shared}), in.bytes+bytes
 	if len(in.requests) == 1 {
 		c.answering.stir()
 	}
 	return nil
 }
 
-func (in *inbox) isFull() bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.bytes >= maxInboxBytes
+// awaitRoom returns how many of the bytes it has taken from what all connections share.
+func (c *conn) awaitRoom(bytes int) (shared int, err error) {
+	in, all := &c.inbox, c.service.waiting
+	for {
+		in.mu.Lock()
+		used := in.bytes
+		in.mu.Unlock()
+		switch {
+		case used+bytes <= ownBytes:
+			return 0, nil
+		case used < maxInboxBytes && all.TryAcquire(int64(bytes)):
+			return bytes, nil
+		case used == 0:
+			return bytes, all.Acquire(c.open, int64(bytes))
+		}
+		select {
+		case <-in.room:
+		case <-c.open.Done():
+			return 0, context.Cause(c.open)
+		}
+	}
 }
 
 // answer does the waiting requests in order, a run of one kind at a time.
@@ -114,11 +128,11 @@ func (c *conn) answer() {
 
 // finishRequests comes before the replies, which let the client send more.
 func (c *conn) finishRequests(requests []request, replies []packet.Packet) {
-	in, bytes := &c.inbox, 0
+	in, bytes, shared := &c.inbox, 0, 0
 	for i := range requests {
-		bytes += requests[i].bytes
+		bytes, shared = bytes+requests[i].bytes, shared+requests[i].shared
 	}
-	c.service.waiting.Release(int64(bytes))
+	c.service.waiting.Release(int64(shared))
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, reply := range replies {
