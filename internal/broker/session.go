@@ -48,18 +48,18 @@ func (s *Session) Disconnect(ctx context.Context, req exchange.Disconnect) error
 	return err
 }
 
-// Submit carries out requests in order. With an error, it returns the results so far.
+// Submit carries out requests in order, up to a final refusal. With an error, it returns the results so far.
 func (s *Session) Submit(ctx context.Context, requests []exchange.Request) (results []exchange.Result, err error) {
-	noSpace := s.broker.checkSpace()
-	for len(results) < len(requests) {
-		rest := requests[len(results):]
-		if noSpace != nil {
-			if rest = rest[:1]; rest[0].Verb == exchange.Publish {
-				results = append(results, exchange.Result{Refusal: fault.Flatten(noSpace)})
-				continue
-			}
+	if noSpace := fault.Flatten(s.broker.checkSpace()); noSpace != nil {
+		for i := range requests {
+			requests[i].NoSpace = noSpace
 		}
-		some, err := shard.Do(ctx, s.broker.exchangeShard(), shard.SessionSubmit{Ref: s.ref, Requests: rest})
+	}
+	for n := 0; n < len(requests); n = len(results) {
+		if n > 0 && requests[n-1].Final && results[n-1].Refusal != nil {
+			break
+		}
+		some, err := shard.Do(ctx, s.broker.exchangeShard(), shard.SessionSubmit{Ref: s.ref, Requests: requests[n:]})
 		if err != nil {
 			return results, err
 		}

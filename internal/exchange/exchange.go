@@ -28,6 +28,9 @@ const (
 
 	// maxCopiedBytes is the most that one message may add to all queues together.
 	maxCopiedBytes = 128 << 20
+	// maxEffort is that at which a call stops, to let the shard do other things. Copying a byte
+	// counts one, and looking at a retained message counts overhead.
+	maxEffort = 16 << 20
 	// maxHeldBytes bounds each of the kinds of thing that stay in memory.
 	maxHeldBytes = 128 << 20
 	// overhead is about the memory that any of them takes besides its text.
@@ -70,7 +73,7 @@ type Rows interface {
 type Totals struct {
 	// Expired ones outlived their expiry interval, and Abandoned ones their session or share.
 	Expired, Abandoned int64
-	// Overflowed ones had QoS 0 and met a full queue.
+	// Overflowed ones met a limit, and could not be refused: they had QoS 0, or were wills.
 	Overflowed int64
 	// Declined ones were refused by the client, or too large for it.
 	Declined int64
@@ -101,6 +104,8 @@ type Exchange struct {
 	// These are the memory that each kind takes.
 	subscriptionBytes, retainedBytes, loanBytes, willBytes int
 
+	// effort is that of the present call.
+	effort int
 	// changed has the queues whose heads the present call must write.
 	changed []*queue
 	// byID is used only while restoring.
@@ -125,7 +130,7 @@ func (x *Exchange) nextSerial() uint64 {
 
 // begin starts a call, and returns what ends it.
 func (x *Exchange) begin(now mailbox.Time) (end func()) {
-	x.now, x.byID = now, nil
+	x.now, x.effort, x.byID = now, 0, nil
 	return x.save
 }
 
@@ -194,6 +199,7 @@ func (x *Exchange) Restore(key, value []byte) error {
 	case willRow:
 		x.wills[id] = &Will{Number: id}
 		x.wills[id].code(c)
+		x.willBytes += x.wills[id].size()
 	default:
 		c.Fail()
 	}

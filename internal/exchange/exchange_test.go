@@ -258,3 +258,41 @@ func TestAFullQueueRefusesAndChangesNoOther(t *testing.T) {
 	w.ok(other.publish(message("a", "taken")))
 	w.equal("the other's", other.bodies(), "[taken]")
 }
+
+func TestAWillKeepsToTheLimits(t *testing.T) {
+	w := newWorld(t)
+	for i := range 200 {
+		w.connect(strconv.Itoa(i), Connect{}).subscribe("will")
+	}
+	rows := len(w.stored)
+	w.connect("large", Connect{Will: message("will", strings.Repeat("x", 1<<20))}).drop()
+	w.equal("overflowed", w.Figures().Overflowed, 1)
+	w.equal("rows, with that of the totals", len(w.stored), rows+1)
+}
+
+func TestACallStopsAfterAFinalRefusalOrMuchWork(t *testing.T) {
+	w := newWorld(t)
+	c := w.connect("c", Connect{})
+	done := func(requests ...Request) int {
+		results, err := w.Submit(w.time, c.ref, requests)
+		w.ok(err)
+		return len(results)
+	}
+	w.equal("after a refusal", done(Request{Message: message("", "x")}, Request{Message: message("", "x"), Final: true}, Request{Message: message("a", "x")}), 2)
+
+	for i := range 20_000 {
+		w.ok(c.publish(&Message{Topic: fmt.Sprint("dev/", i), Retain: true}))
+	}
+	search := Request{Verb: Subscribe, Subscription: &Subscription{Filter: "dev/+/none"}}
+	w.equal("searches", done(slices.Repeat([]Request{search}, 1000)...), maxEffort/overhead/20_000+1)
+}
+
+func TestAFullDiskDoesNotRefuseARepeat(t *testing.T) {
+	c := newWorld(t).connect("c", Connect{})
+	req := Request{Packet: 1, Message: &Message{Topic: "a", QoS: 2}}
+	c.ok(c.submit(req))
+	req.NoSpace = &fault.Error{Code: fault.DiskFull}
+	c.ok(c.submit(req))
+	req.Packet++
+	c.equal("a new one", fault.CodeOf(c.submit(req)), fault.DiskFull)
+}

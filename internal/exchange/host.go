@@ -67,7 +67,8 @@ func (x *Exchange) Greet(now mailbox.Time, req *Watch) {
 		}
 	}
 	for _, number := range req.Sent {
-		if x.wills[number] != nil {
+		if will := x.wills[number]; will != nil {
+			x.willBytes -= will.size()
 			delete(x.wills, number)
 			x.rows.Put(rowKey(willRow, number), nil)
 		}
@@ -112,7 +113,7 @@ func (x *Exchange) Tend(now mailbox.Time) {
 			continue
 		}
 		for s := range h.sessions {
-			if left--; left < 0 {
+			if left--; left < 0 || x.effort >= maxEffort {
 				return
 			}
 			x.stir(s)
@@ -120,7 +121,7 @@ func (x *Exchange) Tend(now mailbox.Time) {
 		}
 		delete(x.hosts, name)
 	}
-	for first, ok := x.alarms.Min(); ok && first.at <= now && left > 0; first, ok = x.alarms.Min() {
+	for first, ok := x.alarms.Min(); ok && first.at <= now && left > 0 && x.effort < maxEffort; first, ok = x.alarms.Min() {
 		x.tendSession(first.session)
 		left--
 	}

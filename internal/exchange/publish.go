@@ -26,26 +26,30 @@ type Request struct {
 	Packet       uint16        `cbor:",omitempty"`
 	Message      *Message      `cbor:",omitempty"`
 	Subscription *Subscription `cbor:",omitempty"`
+	// Final says that a refusal ends the connection, so that nothing after it may be done.
+	Final bool `cbor:",omitempty"`
+	// NoSpace, if set, refuses a publish that is not a repeat.
+	NoSpace *fault.Error `cbor:",omitempty"`
 }
 
 // A Result is what came of a request.
 type Result struct {
 	Refusal *fault.Error `cbor:",omitempty"`
-	// Unknown says that there was nothing to release or to unsubscribe from.
+	// Unknown says that there was nothing to release or to unsubscribe from, or no reservation yet.
 	Unknown bool   `cbor:",omitempty"`
 	Serial  uint64 `cbor:",omitempty"`
 }
 
-// Submit carries out requests in order. Once they have copied a great deal it stops, and
-// returns fewer results.
+// Submit carries out requests in order. After a final refusal, or once they have been a great
+// deal of work, it stops and returns fewer results.
 func (x *Exchange) Submit(now mailbox.Time, ref Ref, requests []Request) ([]Result, error) {
 	defer x.begin(now)()
 	s, err := x.find(ref)
 	if err != nil {
 		return nil, err
 	}
-	results, copied := make([]Result, 0, len(requests)), 0
-	for i := 0; i < len(requests) && copied < maxCopiedBytes/8; i++ {
+	results := make([]Result, 0, len(requests))
+	for i := 0; i < len(requests) && x.effort < maxEffort; i++ {
 		var result Result
 		var err error
 		switch req := &requests[i]; req.Verb {
@@ -53,24 +57,26 @@ func (x *Exchange) Submit(now mailbox.Time, ref Ref, requests []Request) ([]Resu
 			if _, isRepeat := s.inbound[req.Packet]; isRepeat && req.Message.QoS == 2 {
 				break
 			}
-			var bytes int
-			if bytes, err = x.publish(s, req.Message, false); err == nil && req.Message.QoS == 2 {
+			if err = req.NoSpace.Err(); err == nil {
+				err = x.publish(s, req.Message, false)
+			}
+			if err == nil && req.Message.QoS == 2 {
 				x.reserve(s, req.Packet)
 			}
-			copied += bytes
 		case Reserve:
+			result.Unknown = s.inbound[req.Packet] == 0
 			result.Serial = x.reserve(s, req.Packet)
 		case Release:
 			result.Unknown = !x.release(s, req.Packet)
 		case Subscribe:
-			before := s.Bytes
 			err = x.subscribe(s, *req.Subscription)
-			copied += s.Bytes - before
 		case Unsubscribe:
 			result.Unknown = !x.unsubscribe(s, req.Subscription.Filter)
 		}
 		result.Refusal = fault.Flatten(err)
-		results = append(results, result)
+		if results = append(results, result); err != nil && requests[i].Final {
+			break
+		}
 	}
 	return results, nil
 }
@@ -125,16 +131,19 @@ func (x *Exchange) targets(from *session, m *Message) (targets []target) {
 	return targets
 }
 
-// publish queues m for all its subscribers or for none, and returns the size of the copies.
-// A will has nobody to be refused to, so it may overfill a queue.
-func (x *Exchange) publish(from *session, m *Message, isWill bool) (copied int, err error) {
+// publish queues m for all its subscribers or for none. A will has nobody to be refused to,
+// so it only misses the queues that are full.
+func (x *Exchange) publish(from *session, m *Message, isWill bool) error {
 	if err := CheckTopic(m.Topic); err != nil {
-		return 0, err
+		return err
 	}
 	targets := x.targets(from, m)
-	if copied = len(targets) * m.size(); !isWill {
-		if err := x.checkRoom(m, targets, copied); err != nil {
-			return 0, err
+	if err := x.checkSize(m, len(targets)); err != nil {
+		return err
+	}
+	for i := 0; i < len(targets) && !isWill; i++ {
+		if t := &targets[i]; t.entry.QoS > 0 && !t.hasRoom(1, m.size()) {
+			return fault.New(fault.MailboxFull, "a subscriber's queue is full: it holds %d messages or %d MiB", MaxQueued, MaxQueuedBytes>>20)
 		}
 	}
 	if m.Retain {
@@ -142,7 +151,7 @@ func (x *Exchange) publish(from *session, m *Message, isWill bool) (copied int, 
 	}
 	for i := range targets {
 		t := &targets[i]
-		if t.entry.QoS == 0 && !t.hasRoom(1, m.size()) {
+		if !t.hasRoom(1, m.size()) {
 			x.totals.Overflowed++
 			continue
 		}
@@ -153,21 +162,16 @@ func (x *Exchange) publish(from *session, m *Message, isWill bool) (copied int, 
 			x.rouse(owner)
 		}
 	}
-	return copied, nil
+	return nil
 }
 
-func (x *Exchange) checkRoom(m *Message, targets []target, copied int) error {
-	if copied > maxCopiedBytes {
-		return fault.New(fault.MailboxFull, "the copies for %d subscribers would take more than %d MiB", len(targets), maxCopiedBytes>>20)
+func (x *Exchange) checkSize(m *Message, copies int) error {
+	if copies*m.size() > maxCopiedBytes {
+		return fault.New(fault.MailboxFull, "the copies for %d subscribers would take more than %d MiB", copies, maxCopiedBytes>>20)
 	}
 	if m.Retain && !m.Empty && x.retainedBytes+m.size() > maxHeldBytes {
 		if old, ok := x.retained.Get(*m); !ok || old.size() < m.size() {
 			return fault.New(fault.MailboxFull, "retained messages may take %d MiB in all", maxHeldBytes>>20)
-		}
-	}
-	for i := range targets {
-		if t := &targets[i]; t.entry.QoS > 0 && !t.hasRoom(1, m.size()) {
-			return fault.New(fault.MailboxFull, "a subscriber's queue is full: it holds %d messages or %d MiB", MaxQueued, MaxQueuedBytes>>20)
 		}
 	}
 	return nil
@@ -190,12 +194,14 @@ func (x *Exchange) publishWill(s *session) {
 	x.touch(&s.queue)
 	if IsMailbox(m.Topic) {
 		will := &Will{Number: x.nextSerial(), Message: m}
-		x.wills[will.Number] = will
+		x.wills[will.Number], x.willBytes = will, x.willBytes+m.size()
 		x.rows.Put(rowKey(willRow, will.Number), codec.Encode(m.code))
 		return
 	}
 	if m.ExpiresAt != 0 {
 		m.ExpiresAt += x.now
 	}
-	_, _ = x.publish(s, &m, true) // its topic was checked when it was set
+	if x.publish(s, &m, true) != nil {
+		x.totals.Overflowed++
+	}
 }

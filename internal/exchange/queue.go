@@ -115,6 +115,7 @@ func (x *Exchange) enqueue(q *queue, e *Entry) {
 	c := codec.NewWriter(slices.Grow(q.open, e.size()-overhead+32))
 	e.code(c)
 	q.open, q.End, q.Bytes = c.Buffer(), q.End+1, q.Bytes+e.size()
+	x.effort += e.size()
 	if x.touch(q); len(q.open) >= chunkBytes {
 		x.seal(q)
 	}

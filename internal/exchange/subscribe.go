@@ -121,7 +121,7 @@ func (x *Exchange) sendRetained(s *session, sub *Subscription) error {
 	var expired []string
 	size := 0
 	x.retained.AscendGreaterOrEqual(Message{Topic: prefix}, func(m Message) bool {
-		switch {
+		switch x.effort += overhead; {
 		case m.hasExpired(x.now):
 			expired = append(expired, m.Topic)
 		case matches(sub.Filter, m.Topic):

@@ -61,7 +61,12 @@ func (x *Exchange) Trade(now mailbox.Time, req *Trade, chunks Chunks) (Traded, e
 		}
 	}
 	t := trading{x: x, s: s, room: req.Room, Traded: Traded{Next: min(max(req.From, s.Floor), s.Next)}}
-	if req.Room < 0 {
+	defer func() {
+		for _, g := range s.shares { // it may have been asked to come for what it has left
+			x.rouse(g)
+		}
+	}()
+	if s.hungry = false; req.Room < 0 {
 		return t.Traded, nil
 	}
 	began := t.Next
@@ -71,9 +76,6 @@ func (x *Exchange) Trade(now mailbox.Time, req *Trade, chunks Chunks) (Traded, e
 		err = errors.Join(x.borrow(s, g, min(t.room, MaxSpan-int(s.Next-s.Floor)), chunks), x.walk(&s.queue, t.Next, chunks, t.take))
 	}
 	s.hungry = t.wantsMore() && err == nil
-	for _, g := range s.shares {
-		x.rouse(g)
-	}
 	if _, isMissing := errors.AsType[*Missing](err); isMissing && t.Next > began {
 		t.More, err = true, nil
 	}

@@ -56,7 +56,7 @@ func collectSessions(s series, mqtt exchange.Figures) {
 	s.gauge("cubby_mqtt_retained", "Retained messages.", float64(mqtt.Retained))
 	s.counter("cubby_mqtt_expired_total", "Queued messages whose expiry interval passed.", mqtt.Expired)
 	s.counter("cubby_mqtt_abandoned_total", "Queued messages whose session or shared subscription ended.", mqtt.Abandoned)
-	s.counter("cubby_mqtt_overflowed_total", "Messages of QoS 0 that met a full queue.", mqtt.Overflowed)
+	s.counter("cubby_mqtt_overflowed_total", "Wills, and messages of QoS 0, that met a limit.", mqtt.Overflowed)
 	s.counter("cubby_mqtt_declined_total", "Messages that a client refused, or that were too large for it.", mqtt.Declined)
 }
 

@@ -81,11 +81,21 @@ func (f *feed) letGo(receipt string) {
 	delete(f.held, receipt)
 }
 
-func (f *feed) reopen(credit int) *opening {
-	if before := f.opening; before != nil {
-		before.stop()
-		<-before.ended
+func (f *feed) holdsAny() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.held) > 0
+}
+
+func (f *feed) halt() {
+	if o := f.opening; o != nil {
+		o.stop()
+		<-o.ended
 	}
+}
+
+func (f *feed) reopen(credit int) *opening {
+	f.halt()
 	c, subs := f.conn, map[string]*exchange.Subscription{}
 	for _, l := range f.wanted {
 		subs[l.mailbox] = &l.Subscription

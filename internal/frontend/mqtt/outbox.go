@@ -175,8 +175,10 @@ func (c *conn) takeAck(ack *packet.Ack) {
 		delete(o.flights, ack.ID)
 		c.conclude(p, ack)
 	}
+	// While resends are owed, PUBREL would make one of them look new to the client.
+	mayBeOwed := o.starved || len(o.waiting) > 0
 	o.mu.Unlock()
-	if p == nil && ack.Kind == packet.Pubrec && !isRefusal {
+	if p == nil && ack.Kind == packet.Pubrec && !isRefusal && !mayBeOwed {
 		c.write(&packet.Ack{Kind: packet.Pubrel, ID: ack.ID, Reason: packet.PacketIdentifierNotFound})
 	}
 }

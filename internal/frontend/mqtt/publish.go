@@ -58,7 +58,7 @@ func (c *conn) submit(requests []request) (replies []packet.Packet, err error) {
 	for i, req := range requests {
 		switch p := req.Packet.(type) {
 		case *packet.Publish:
-			asked[i] = exchange.Request{Verb: exchange.Publish, Packet: p.ID, Message: messageOf(p, now)}
+			asked[i] = exchange.Request{Verb: exchange.Publish, Packet: p.ID, Message: messageOf(p, now), Final: !c.canRefuse(p)}
 		case *packet.Ack:
 			asked[i] = exchange.Request{Verb: exchange.Release, Packet: p.ID}
 		}
@@ -79,11 +79,14 @@ func (c *conn) submit(requests []request) (replies []packet.Packet, err error) {
 	return replies, failure
 }
 
+// canRefuse reports whether p has a reply with a reason code.
+func (c *conn) canRefuse(p *packet.Publish) bool { return p.QoS > 0 && c.version == packet.V5 }
+
 // acknowledge adds the reply to a publish. It fails instead if there is none that can tell
 // of the refusal, or if the client should send the message again, which no code asks for.
 func (c *conn) acknowledge(replies []packet.Packet, p *packet.Publish, refusal error) ([]packet.Packet, error) {
 	switch {
-	case refusal != nil && (p.QoS == 0 || c.version == packet.V311 || isPassing(refusal) || c.working.Err() != nil):
+	case refusal != nil && (!c.canRefuse(p) || isPassing(refusal) || c.working.Err() != nil):
 		return replies, refusal
 	case p.QoS == 0:
 		return replies, nil
@@ -121,7 +124,7 @@ type shipment struct {
 
 // send does a run of publishes to mailboxes.
 func (c *conn) send(requests []request, supersedes bool) (replies []packet.Packet, err error) {
-	serials, err := c.reserve(requests)
+	reserved, err := c.reserve(requests)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +156,7 @@ func (c *conn) send(requests []request, supersedes bool) (replies []packet.Packe
 			s = &shipment{messages: make([]broker.Outgoing, 0, len(requests)/(1+len(shipments)*len(shipments)))}
 			shipments[to.topic] = s
 		}
-		s.messages, s.places = append(s.messages, to.outgoing(content, serials[i])), append(s.places, i)
+		s.messages, s.places = append(s.messages, to.outgoing(content, reserved[i].requestID)), append(s.places, i)
 	}
 	for topic, s := range shipments {
 		results, err := c.service.broker.Send(c.working, topic, s.messages)
@@ -167,7 +170,7 @@ func (c *conn) send(requests []request, supersedes bool) (replies []packet.Packe
 		}
 	}
 
-	if err := c.forget(requests, refusals); err != nil {
+	if err := c.forget(requests, reserved, refusals); err != nil {
 		return nil, err
 	}
 	for i, req := range requests {
@@ -178,9 +181,14 @@ func (c *conn) send(requests []request, supersedes bool) (replies []packet.Packe
 	return replies, err
 }
 
+type reservation struct {
+	requestID string
+	isNew     bool
+}
+
 // reserve returns a request id for each publish of QoS 2, by its place. The session and the
 // mailbox are on different shards, so it is the id that makes a resend harmless.
-func (c *conn) reserve(requests []request) (map[int]string, error) {
+func (c *conn) reserve(requests []request) (map[int]reservation, error) {
 	var asked []exchange.Request
 	var places []int
 	for i, req := range requests {
@@ -189,21 +197,23 @@ func (c *conn) reserve(requests []request) (map[int]string, error) {
 		}
 	}
 	results, err := c.session.Submit(c.working, asked)
-	ids := make(map[int]string, len(results))
+	ids := make(map[int]reservation, len(results))
 	for j, result := range results {
-		ids[places[j]] = requestID(result.Serial)
+		ids[places[j]] = reservation{requestID(result.Serial), result.Unknown}
 	}
 	return ids, err
 }
 
-// forget undoes reserve for those that are refused for good, since no PUBREL will follow.
-func (c *conn) forget(requests []request, refusals []error) error {
+// forget undoes reserve for those that are refused, since no PUBREL will follow and the packet
+// id would swallow the next message. One that an earlier try may have stored, and that gets
+// no answer now, keeps its reservation for the next.
+func (c *conn) forget(requests []request, reserved map[int]reservation, refusals []error) error {
 	var asked []exchange.Request
+	isAnswered := true
 	for i, req := range requests {
-		if isPassing(refusals[i]) || refusals[i] != nil && c.version == packet.V311 {
-			break // it gets no answer, and nor do the rest
-		}
-		if p := req.Packet.(*packet.Publish); p.QoS == 2 && refusals[i] != nil {
+		p, refusal := req.Packet.(*packet.Publish), refusals[i]
+		isAnswered = isAnswered && (refusal == nil || c.canRefuse(p) && !isPassing(refusal))
+		if p.QoS == 2 && refusal != nil && !isPassing(refusal) && (isAnswered || reserved[i].isNew) {
 			asked = append(asked, exchange.Request{Verb: exchange.Release, Packet: p.ID})
 		}
 	}

@@ -121,6 +121,8 @@ func (s *Service) Stop(ctx context.Context) {
 // watch passes on the news of this broker's sessions.
 func (s *Service) watch() {
 	var sent []uint64
+	// Wills are sent on the side, one lot at a time. Those that are passed over come again.
+	sending, lots := false, make(chan []uint64, 1)
 	for missedSome := false; s.running.Err() == nil; {
 		news, err := s.broker.WatchSessions(s.running, sent)
 		if err != nil {
@@ -130,7 +132,13 @@ func (s *Service) watch() {
 		}
 		news.Everyone, missedSome = news.Everyone || missedSome, false
 		s.stir(&news)
-		sent = s.sendWills(news.Wills)
+		if sent = nil; len(lots) > 0 {
+			sent, sending = <-lots, false
+		}
+		if len(news.Wills) > 0 && !sending {
+			sending = true
+			s.watcher.Go(func() { lots <- s.sendWills(news.Wills) })
+		}
 	}
 }
 

@@ -28,6 +28,7 @@ type groupKey struct{ topic, group string }
 
 func (c *conn) subscribe(p *packet.Subscribe) ([]packet.Packet, error) {
 	c.holdOutbox()
+	c.retireFeeds()
 	subs, refusals := make([]exchange.Subscription, len(p.Subscriptions)), make([]error, len(p.Subscriptions))
 	var asked []exchange.Request
 	var places []int
@@ -83,6 +84,7 @@ func (c *conn) unsubscribe(p *packet.Unsubscribe) ([]packet.Packet, error) {
 	for _, o := range c.reopenFeeds() {
 		_ = o.await(c.working) // if it failed, it delivers nothing
 	}
+	c.retireFeeds()
 	results, err := c.session.Submit(c.working, asked)
 	if err != nil {
 		return nil, err
@@ -183,12 +185,31 @@ func (c *conn) reopenFeeds() (openings []*opening) {
 	return openings
 }
 
+// retireFeeds leaves the groups in which the connection has neither a subscription nor a lease.
+func (c *conn) retireFeeds() {
+	for key, f := range c.sources.feeds {
+		if len(f.wanted) > 0 || f.holdsAny() {
+			continue
+		}
+		if f.halt(); f.holdsAny() {
+			f.reopen(f.credit)
+			continue
+		}
+		c.leave(key)
+		delete(c.sources.feeds, key)
+	}
+}
+
+// leave may fail, and then the broker does the same once the consumer has been silent.
+func (c *conn) leave(key groupKey) {
+	_ = persist(c.working, func() error { return c.service.broker.Leave(c.working, key.topic, key.group, c.sources.consumer) })
+}
+
 // closeSources gives the connection's leases back, at no cost.
 func (c *conn) closeSources() {
 	s := &c.sources
 	s.following.Wait()
 	for key := range s.feeds {
-		// Should this fail, the broker does the same once the consumer has been silent.
-		_ = persist(c.working, func() error { return c.service.broker.Leave(c.working, key.topic, key.group, s.consumer) })
+		c.leave(key)
 	}
 }
