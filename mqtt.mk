@@ -27,5 +27,5 @@ mosquitto:
 	fi
 
 # The package and the batching subscriber, against both Cubby and Mosquitto.
-test-mqttack: mosquitto
-	go test -tags clients -count=1 ./mqttack/... ./examples/batch-subscriber
+test-mqttack: mosquitto postgres
+	go test -tags clients,postgres -count=1 ./mqttack/... ./examples/batch-subscriber

@@ -24,6 +24,7 @@ type Filter struct {
 
 // A Config says what a subscriber takes, and how. Only Filters is needed.
 type Config struct {
+	// Filters are added to those that a resumed session has already.
 	Filters []Filter
 
 	// ClientID names the session, in which the broker keeps what is not acked yet. A
