@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cubbymq/cubby/e2e/harness"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt/packet"
 )
 
@@ -263,4 +264,22 @@ func TestMailboxDeliveriesSurviveAKillOrAStopAtEachStep(t *testing.T) {
 			s.awaitFigure("dead_letters", 0)
 		})
 	}
+}
+
+// In a cluster the other nodes live on, and one of them may have the mailbox or the group.
+func TestMailboxLeaseEndsAtNoCostWhenItsNodeIsKilled(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `{"max_attempts":1}`)
+	s.send("pump", "A")
+	var nodes []*harness.Node
+	for n := s.Node(); !slices.Contains(nodes, n); n = s.Node() {
+		nodes = append(nodes, n)
+	}
+	c := connect(t, nodes[0].MQTT, clean(packet.V5, "device"))
+	c.subscribe(pumpFilter, 1)
+	c.expect("A")
+	nodes[0].Restart()
+	harness.AwaitSettled(t, nodes...)
+	s.awaitFigure("consumers", 0)
+	s.wantLabels(s.consumer(clean(packet.V5, "next"), anyDevice).expect("A"), "cubby_attempt", "1")
 }

@@ -68,7 +68,7 @@ type conn struct {
 	// sentAliases is guarded by writing, and mayAlias is its limit.
 	sentAliases map[string]uint16
 	mayAlias    int
-	// greeted says that CONNACK has gone, and isDeaf that a write has failed.
+	// greeted says that CONNACK has gone, and isDeaf that nothing more can.
 	greeted, isDeaf bool
 }
 
@@ -227,15 +227,20 @@ func (c *conn) close() {
 	}
 }
 
+// sayGoodbye keeps a client that is leaving connected until its work is done, so that one which
+// waits for that and then calls another node cannot overtake its own acks and DISCONNECT.
 func (c *conn) sayGoodbye(cause error) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if !errors.Is(cause, errHungUp) {
-		c.service.Logger.Debug("ended an MQTT connection", "client", c.client, "reason", cause)
-		if c.greeted && !c.isDeaf && c.version == packet.V5 {
-			_ = c.transport.SetWriteDeadline(time.Now().Add(lastWords))
-			_, _ = c.transport.Write((&packet.Disconnect{Reason: reasonToLeave(cause), Properties: c.explain(cause, true)}).Append(nil, c.version))
-		}
+	if errors.Is(cause, errHungUp) {
+		c.isDeaf = true
+		context.AfterFunc(c.working, func() { _ = c.transport.Close() })
+		return
+	}
+	c.service.Logger.Debug("ended an MQTT connection", "client", c.client, "reason", cause)
+	if c.greeted && !c.isDeaf && c.version == packet.V5 {
+		_ = c.transport.SetWriteDeadline(time.Now().Add(lastWords))
+		_, _ = c.transport.Write((&packet.Disconnect{Reason: reasonToLeave(cause), Properties: c.explain(cause, true)}).Append(nil, c.version))
 	}
 	_ = c.transport.Close()
 }
