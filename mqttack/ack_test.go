@@ -306,3 +306,23 @@ func TestAFullWindowClosesABatch(t *testing.T) {
 		}
 	})
 }
+
+func TestABatchIsCancelledOnceNoAckIsOwed(t *testing.T) {
+	scripted(t, func(t *testing.T, p *peer) {
+		p.startBatches(mqttack.Config{AckTimeout: time.Minute}, mqttack.Batch{Size: 3}, func(ctx context.Context, batch []*mqttack.Delivery) error {
+			if len(batch) > 1 {
+				check(t, batch[0].AckWith(mqttack.Reason{Code: mqttack.PayloadFormatInvalid}))
+				<-ctx.Done()
+				wantIs(t, context.Cause(ctx), mqttack.ErrStale)
+			}
+			return ctx.Err()
+		})
+		p.publish(1, 1, "t", "refused")
+		p.publish(0, 0, "t", "casual")
+		p.publish(1, 2, "t", "stuck")
+		p.handled.want(t, "refused+casual+stuck")
+		p.packets.want(t, "PUBACK 1 0x99")
+		time.Sleep(time.Minute)
+		p.handled.want(t, "casual") // which the broker would not send again
+	})
+}

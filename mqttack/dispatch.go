@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 )
 
@@ -118,7 +117,7 @@ func (s *Subscriber) handle(l *line) bool {
 		if l.running = slices.DeleteFunc(l.running, unwanted); len(l.running) == 0 {
 			return true
 		}
-		ctx, done := contextOf(l.running)
+		ctx, done := s.contextOf(l.running)
 		err := s.call(ctx, l.running)
 		retry := err != nil && slices.ContainsFunc(l.running, (*hold).wanted)
 		if err != nil && (retry || ctx.Err() == nil) {
@@ -163,19 +162,22 @@ func (s *Subscriber) call(ctx context.Context, holds []*hold) error {
 	return err
 }
 
-// contextOf returns a context that is cancelled once those of all the holds are, and a
-// function that releases it.
-func contextOf(holds []*hold) (context.Context, func()) {
+// contextOf returns the context for a call of the handler, and a function that releases it.
+func (s *Subscriber) contextOf(holds []*hold) (context.Context, func()) {
 	if len(holds) == 1 {
 		return holds[0].ctx, func() {}
 	}
-	ctx, cancel := context.WithCancelCause(holds[0].conn.sub.values)
-	var left atomic.Int32
-	left.Store(int32(len(holds)))
+	ctx, cancel := context.WithCancelCause(s.values)
+	owed := slices.Clone(holds)
 	stops := make([]func() bool, len(holds))
 	for i, h := range holds {
 		stops[i] = context.AfterFunc(h.ctx, func() {
-			if left.Add(-1) == 0 {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			for len(owed) > 0 && (owed[0].qos == 0 || !owed[0].wanted()) {
+				owed = owed[1:]
+			}
+			if len(owed) == 0 {
 				cancel(context.Cause(h.ctx))
 			}
 		})

@@ -38,8 +38,8 @@ type Handler func(ctx context.Context, d *Delivery) error
 
 // A BatchHandler is a [Handler] for several deliveries, in the order of their arrival. It
 // has one batch at a time. After an error it is called again with those that are still
-// unacked and wanted. ctx is cancelled once every [Delivery.Context] of the batch is, and
-// is only for the length of the call.
+// unacked and wanted. ctx is only for the length of the call. It is cancelled along with a
+// [Delivery.Context] of the batch, unless another delivery is still wanted and needs an ack.
 type BatchHandler func(ctx context.Context, batch []*Delivery) error
 
 // A Subscriber is a session with a broker. It reconnects and subscribes again by itself,

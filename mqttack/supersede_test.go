@@ -82,3 +82,21 @@ func TestOnlyAGroupsSupersedeCancels(t *testing.T) {
 		p.packets.want(t)
 	})
 }
+
+func TestASupersedeSparesTheRestOfABatch(t *testing.T) {
+	scripted(t, func(t *testing.T, p *peer) {
+		p.startBatches(mqttack.Config{}, mqttack.Batch{Size: 2}, func(ctx context.Context, batch []*mqttack.Delivery) error {
+			if string(batch[0].Payload) == "A" {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})
+		p.publish(1, 1, ada, "A", "cubby_offset=0")
+		p.publish(1, 2, "$cubby/chat/bob", "other", "cubby_offset=0")
+		p.publish(1, 3, ada, "stop", stopAt3...)
+		wantIs(t, context.Cause(p.delivery("A").Context()), mqttack.ErrSuperseded)
+		p.packets.want(t)
+		p.publish(1, 4, "$cubby/chat/bob", "halt", stopAt3...)
+		p.packets.want(t, "PUBACK 1"+skipped, "PUBACK 2"+skipped, "PUBACK 3", "PUBACK 4")
+	})
+}
