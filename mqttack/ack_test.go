@@ -326,3 +326,16 @@ func TestABatchIsCancelledOnceNoAckIsOwed(t *testing.T) {
 		p.handled.want(t, "casual") // which the broker would not send again
 	})
 }
+
+func TestAnAckEndsTheRetriesAtQoS0(t *testing.T) {
+	scripted(t, func(t *testing.T, p *peer) {
+		p.start(mqttack.Config{}, func(_ context.Context, d *mqttack.Delivery) error {
+			return errors.Join(errCable, d.AckWith(mqttack.Reason{Code: mqttack.PayloadFormatInvalid}))
+		})
+		p.publish(0, 0, "t", "a")
+		p.publish(0, 0, "t", "b")
+		time.Sleep(time.Minute)
+		p.handled.want(t, "a", "b")
+		p.packets.want(t)
+	})
+}

@@ -137,7 +137,10 @@ func (d *Delivery) Wait(ctx context.Context) error {
 
 // settle gives h its ack, unless it has one. The caller holds the mutex.
 func (h *hold) settle(r Reason) error {
-	if h.qos == 0 || h.ack != nil || h.err != nil {
+	if h.qos == 0 {
+		h.ack = []byte{} // nothing to send, but the handler is done with it
+	}
+	if h.ack != nil || h.err != nil {
 		return h.err
 	}
 	ack, err := r.encode(h.qos, h.id, h.conn.maxPacket)
