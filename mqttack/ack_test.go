@@ -191,7 +191,7 @@ func TestPubcompWaitsForTheReleaseHook(t *testing.T) {
 		var calls journal
 		results := make(chan error)
 		p.start(mqttack.Config{
-			OnConnect: func(resumed bool) { calls.add("resumed %v", resumed) },
+			OnConnect: func(_ context.Context, resumed bool) error { calls.add("resumed %v", resumed); return nil },
 			OnRelease: func(_ context.Context, id uint16) error { calls.add("release %d", id); return <-results },
 		}, nil)
 		p.publish(2, 5, "t", "a")

@@ -59,8 +59,9 @@ type Config struct {
 	TimeoutAck *Reason
 
 	// OnConnect, if set, hears of each connection before its first message is read. Unless
-	// the session was resumed, earlier packet ids mean nothing any more.
-	OnConnect func(resumed bool)
+	// the session was resumed, earlier packet ids mean nothing any more. An error drops the
+	// connection, and resumed then stays false until a call has succeeded.
+	OnConnect func(ctx context.Context, resumed bool) error
 	// OnRelease, if set, is the second phase of QoS 2. It is called for each PUBREL, in
 	// order, and PUBCOMP is sent when it returns nil. An error drops the connection, and
 	// the broker asks again. So it may be called twice for one id, or for an id that an

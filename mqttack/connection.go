@@ -171,11 +171,16 @@ func (c *connection) ConAckReceived(w io.Writer, connect *packets.Connect, conna
 	s.conn = c
 	if !connack.SessionPresent {
 		clear(s.accepted)
+		s.newSession = true
 	}
 	s.mu.Unlock()
 	if s.config.OnConnect != nil {
-		s.config.OnConnect(connack.SessionPresent)
+		if err := s.config.OnConnect(c.ctx, !s.newSession); err != nil {
+			c.drop(fmt.Errorf("mqttack: OnConnect: %w", err))
+			return err
+		}
 	}
+	s.newSession = false
 	return c.State.ConAckReceived(w, connect, connack)
 }
 

@@ -59,6 +59,7 @@ type Subscriber struct {
 	progress    signal // for Close
 	closing     sync.Once
 	closeErr    error
+	newSession  bool // and OnConnect has yet to accept that; only run's goroutine uses it
 
 	mu      sync.Mutex
 	conn    *connection // the latest that the broker accepted

@@ -158,3 +158,22 @@ func TestABadConfigIsRefusedBeforeDialling(t *testing.T) {
 		p.connects.want(t)
 	})
 }
+
+func TestANewSessionIsAnnouncedUntilOnConnectSucceeds(t *testing.T) {
+	scripted(t, func(t *testing.T, p *peer) {
+		var calls journal
+		failure := errCable
+		p.connack.SessionPresent = false
+		p.start(mqttack.Config{OnConnect: func(_ context.Context, resumed bool) (err error) {
+			calls.add("resumed %v", resumed)
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.connack.SessionPresent = true
+			err, failure = failure, nil
+			return err
+		}}, nil)
+		p.errs.want(t, "mqttack: OnConnect: the cable is cut")
+		p.reconnect()
+		calls.want(t, "resumed false", "resumed false", "resumed true")
+	})
+}
