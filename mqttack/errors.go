@@ -12,7 +12,8 @@ var (
 	// ErrClosed says that the subscriber was closed.
 	ErrClosed = errors.New("mqttack: closed")
 	// ErrStale says that a delivery's connection ended before its ack was written. The
-	// message comes again as a new delivery, if the broker still has it.
+	// message comes again as a new delivery, if the broker still has it. The exception is
+	// one that was accepted in time at QoS 2, whose ack is repeated instead.
 	ErrStale = errors.New("mqttack: the delivery's connection has ended")
 	// ErrUnknown says that a [Delivery] did not come from a subscriber.
 	ErrUnknown = errors.New("mqttack: unknown delivery")

@@ -199,7 +199,8 @@ func (s *Subscriber) revoke(cause error) {
 func (s *Subscriber) Done() <-chan struct{} { return s.done }
 
 // Err returns nil while the subscriber lives. Then it returns [ErrClosed], or a
-// [*BrokerError] that says that another client took over its session.
+// [*BrokerError] that says that another client took over its session. With a broker that
+// hangs up without saying so, the subscriber reconnects and takes the session back.
 func (s *Subscriber) Err() error { return context.Cause(s.life) }
 
 // Close takes no more messages, and lets the handler finish those that have arrived until
