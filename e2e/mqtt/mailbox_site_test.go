@@ -37,9 +37,9 @@ type stored struct {
 }
 
 // newSite gives the group settings in JSON.
-func newSite(t *testing.T, settings string, flags ...string) *site {
+func newSite(t *testing.T, settings string) *site {
 	t.Helper()
-	s := &site{harness.Start(t, flags...), t}
+	s := &site{harness.Start(t), t}
 	s.call("PUT", "", `{}`, nil)
 	s.call("PUT", "/groups/workers", settings, nil)
 	return s

@@ -115,9 +115,10 @@ func TestMailboxSlotIsKeptFromOrdinaryMessagesAndOtherGroups(t *testing.T) {
 	c.expect("stop")
 }
 
-// wantNotice checks the next message.
-func (s *site) wantNotice(c *client, mailbox, id string, boundary int) {
+// wantNotice checks that the next message tells of a supersede in the mailbox pump.
+func (s *site) wantNotice(c *client, id string, boundary int) {
 	s.t.Helper()
+	const mailbox = "pump"
 	p := c.receive()
 	s.equal("the name and QoS", []any{p.Topic, p.QoS}, []any{"$cubby/devices/" + mailbox + "/control", 0})
 	var got map[string]any
@@ -134,7 +135,7 @@ func TestMailboxNoticePassesAFullWindow(t *testing.T) {
 	a := c.expect("A")
 	s.supersede("valve", "other")
 	s.supersede("pump", "stop")
-	s.wantNotice(c, "pump", "stop", 1)
+	s.wantNotice(c, "stop", 1)
 	c.wantSilence()
 	c.ack(a)
 	c.expect("stop")
@@ -149,9 +150,9 @@ func TestMailboxNoticeIsRepeatedWhileTheSupersedeIsUnsettled(t *testing.T) {
 		for _, filter := range filters {
 			w := s.connect(durable(v, filter))
 			w.subscribe(filter, 0)
-			s.wantNotice(w, "pump", "stop", 1)
+			s.wantNotice(w, "stop", 1)
 			w.subscribe(filter, 0)
-			s.wantNotice(w, "pump", "stop", 1)
+			s.wantNotice(w, "stop", 1)
 			w.disconnect()
 			s.wantNotice(s.resume(durable(v, filter)), "pump", "stop", 1)
 		}

@@ -121,18 +121,8 @@ func (f *feed) run(ctx context.Context, o *opening, req broker.Consume, subs map
 		}
 	}
 	defer answer(nil)
-	var beating sync.WaitGroup
-	defer beating.Wait()
 	defer o.stop()
-	beating.Go(func() {
-		for tick := time.Tick(heartbeatEvery); ctx.Err() == nil; {
-			select {
-			case <-tick:
-				b.Heartbeat(req.Group, req.Consumer)
-			case <-ctx.Done():
-			}
-		}
-	})
+	keepPresent(ctx, b, req.Group, req.Consumer)
 
 	// A wildcard does not create its topic, and the client cannot wait for its SUBACK until another does.
 	if kind, _ := b.Route(ctx, req.Topic); kind == "" && (len(subs) == 0 || len(subs) == 1 && subs[broker.Wildcard] != nil) {
@@ -164,6 +154,17 @@ func (f *feed) run(ctx context.Context, o *opening, req broker.Consume, subs map
 			return
 		}
 	}
+}
+
+// keepPresent calls for a consumer until ctx ends. A timer costs an idle connection far less
+// than a goroutine would.
+func keepPresent(ctx context.Context, b *broker.Broker, group, consumer string) {
+	time.AfterFunc(heartbeatEvery, func() {
+		if ctx.Err() == nil {
+			b.Heartbeat(group, consumer)
+			keepPresent(ctx, b, group, consumer)
+		}
+	})
 }
 
 func (f *feed) deliver(ctx context.Context, stream *broker.Stream, subs map[string]*exchange.Subscription) error {
