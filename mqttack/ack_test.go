@@ -236,7 +236,7 @@ func TestAnAckTimeoutDropsTheConnection(t *testing.T) {
 		check(t, p.delivery("b").Ack())
 		time.Sleep(time.Minute - 1)
 		p.errs.want(t)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		wantBlocked(t, p.lastError(), mqttack.BlockedError{Topic: "slow", PacketID: 4, Behind: 1})
 		wantIs(t, p.delivery("a").Ack(), mqttack.ErrStale)
 		time.Sleep(time.Second)
@@ -257,7 +257,7 @@ func TestAnAckTimeoutAcksAnyway(t *testing.T) {
 		wantBlocked(t, context.Cause(p.delivery("a").Context()), mqttack.BlockedError{Topic: "t", PacketID: 1, Behind: 1})
 		time.Sleep(time.Minute - 1) // waiting its turn cost b nothing
 		p.packets.want(t)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		p.packets.want(t, "PUBACK 2 0x83 late")
 		p.handled.want(t, "a", "b")
 	})
@@ -282,7 +282,7 @@ func TestABatchClosesBySizeOrTime(t *testing.T) {
 		p.publish(1, 5, "t", "e")
 		time.Sleep(900*time.Millisecond - 1)
 		p.handled.want(t)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		p.handled.want(t, "d+e")
 		commits <- nil
 		p.packets.want(t, "PUBACK 4", "PUBACK 5")

@@ -74,7 +74,10 @@ func (s *Subscriber) forgetUnwanted() {
 func (s *Subscriber) work(key lineKey, l *line) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.gather(l) && s.handle(l) {
+	for s.gather(l) {
+		if !s.handle(l) {
+			break
+		}
 	}
 	delete(s.lines, key)
 	s.progress.raise()
