@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/shard"
 	"github.com/cubbymq/cubby/internal/store"
@@ -17,11 +18,18 @@ const RestoreMark = string(rune(restoringRow))
 // Shards returns the number of shards, which is fixed when the store is made.
 func (b *Broker) Shards() int { return len(b.shards) }
 
+// CheckExport refuses a caller that may not [Broker.Export].
+func (b *Broker) CheckExport(ctx context.Context) error { return b.needEverywhere(ctx, access.Admin) }
+
 // Export passes every stored row to visit, while the broker goes on: those of each
 // shard in turn, and then the catalog's, as table number [Broker.Shards]. They hold
 // all that was acknowledged before the call. The catalog is no older than any shard,
 // which is also what a shard finds after a crash. Drain ends an export.
 func (b *Broker) Export(ctx context.Context, visit func(table int, key, value []byte) error) error {
+	if err := b.CheckExport(ctx); err != nil {
+		return err
+	}
+	b.audit(ctx, "take backup")
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(b.serving, func() { cancel(errDraining) })()

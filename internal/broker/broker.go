@@ -1,5 +1,5 @@
-// Package broker is the one API behind every front end. It checks requests,
-// keeps the catalog of topics and groups, and routes work to the shards.
+// Package broker is the one API behind every front end. It checks requests and rights,
+// keeps the catalog of topics, groups and keys, and routes work to the shards.
 //
 // A method returns only once what it reports is durable. Every refusal is a
 // [fault.Error]; a context that ends gives its own error, and the request may
@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/cluster"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -30,6 +31,8 @@ type Options struct {
 	AutoCreate bool
 	// Memory is the bytes of cache, which the shards share equally.
 	Memory int64
+	// RootSecret turns access control on. OldRootSecret is the one that it replaces, if any.
+	RootSecret, OldRootSecret string
 	// Logger may be nil.
 	Logger *slog.Logger
 	// Cluster, if set, makes the broker one node of several. Its Store is the broker's.
@@ -78,8 +81,12 @@ func Open(ctx context.Context, st store.Store, options Options) (*Broker, error)
 		options: options, store: st, queues: shard.QueueNames(info.Shards), receipts: newReceipts(info.Instance),
 		openedAt: time.Now(), runID: newID(), reclaims: make(chan struct{}, maxReclaims),
 	}
+	keys := access.NewKeyring(info.Instance, options.RootSecret, options.OldRootSecret)
 	var err error
-	if b.catalog, err = loadCatalog(ctx, st, b.configureShards, options.Cluster != nil); err != nil {
+	if b.catalog, err = loadCatalog(ctx, st, keys, b.configureShards, options.Cluster != nil); err != nil {
+		return nil, err
+	}
+	if err := keys.Err(); err != nil {
 		return nil, err
 	}
 	b.running, b.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -88,6 +95,9 @@ func Open(ctx context.Context, st store.Store, options Options) (*Broker, error)
 		err = b.join(ctx)
 	} else {
 		err = b.openShards(ctx)
+	}
+	if err == nil && options.OldRootSecret != "" {
+		err = b.followRootSecret(ctx)
 	}
 	if err != nil {
 		_ = b.Close() // the failure to open is the one worth reporting
@@ -165,6 +175,8 @@ func (b *Broker) Ready() error {
 	switch {
 	case b.serving.Err() != nil:
 		return errDraining
+	case b.catalog.keys.Err() != nil:
+		return b.catalog.keys.Err()
 	case b.node != nil:
 		return b.node.Ready()
 	default:

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/fault"
@@ -18,11 +19,12 @@ import (
 	"github.com/cubbymq/cubby/internal/store"
 )
 
-// A catalog is the topics and groups. A change is stored, then given to every
+// A catalog is the topics, groups and keys. A change is stored, then given to every
 // shard that is here, and only then found by name, so no request reaches a shard
 // ahead of the topic that it is for.
 type catalog struct {
 	store     store.Store
+	keys      *access.Keyring
 	configure func(shard.Configure)
 
 	// shared says that other nodes have it too, and spread, which is then set, has them
@@ -84,11 +86,12 @@ type change struct {
 	group      *groupRecord
 	dropTopic  *topic
 	dropGroups []*group
+	keys       []access.Row
 }
 
-func loadCatalog(ctx context.Context, st store.Store, configure func(shard.Configure), shared bool) (*catalog, error) {
+func loadCatalog(ctx context.Context, st store.Store, keys *access.Keyring, configure func(shard.Configure), shared bool) (*catalog, error) {
 	c := &catalog{
-		store: st, configure: func(shard.Configure) {}, shared: shared, lapsed: func() error { return nil },
+		store: st, keys: keys, configure: func(shard.Configure) {}, shared: shared, lapsed: func() error { return nil },
 		editing: make(chan struct{}, 1), grown: make(chan struct{}), stirred: make(chan struct{}, 1),
 		topics: map[string]*topic{}, groups: map[string][]*group{},
 		topicsByID: map[shard.TopicID]*topic{}, groupsByID: map[mailbox.GroupID]*group{},
@@ -191,6 +194,9 @@ func (c *catalog) writes(ch *change) store.Writes {
 	for _, g := range ch.dropGroups {
 		rows = append(rows, store.Row{Key: g.record.Load().key()})
 	}
+	for _, row := range ch.keys {
+		rows = append(rows, store.Row{Key: append([]byte{keyRow}, row.ID...), Value: row.Value})
+	}
 	return store.Writes{Rows: rows}
 }
 
@@ -198,6 +204,10 @@ func (c *catalog) writes(ch *change) store.Writes {
 func (c *catalog) enact(version uint64, changes ...*change) {
 	c.begun.Store(version)
 	for _, ch := range changes {
+		if ch.keys != nil {
+			c.keys.Apply(ch.keys)
+			continue
+		}
 		c.configure(c.install(ch))
 		c.publish(ch)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/peer"
@@ -33,8 +34,8 @@ type checks struct {
 
 // AwaitCheck returns an open transaction of one of the topics, whose producer should
 // say how it ended. Each check goes to one caller. A transaction that stays open is
-// checked again within a minute. Topics that are missing or of another type are
-// watched in case that changes.
+// checked again within a minute. Topics that are missing, of another type or not the
+// caller's are watched in case that changes.
 func (b *Broker) AwaitCheck(ctx context.Context, topics []string) (HeldMessage, error) {
 	if err := checkCount(fault.InvalidArgument, "the number of topics", len(topics), 1, MaxCheckedTopics); err != nil {
 		return HeldMessage{}, err
@@ -47,7 +48,7 @@ func (b *Broker) awaitCheck(ctx context.Context, topics []string, timeout <-chan
 		var tick <-chan time.Time
 		_, grown := b.catalog.topic("")
 		for _, name := range topics {
-			if t, _ := b.catalog.topic(name); t != nil && t.kind() == Transaction {
+			if t, _ := b.catalog.topic(name); t != nil && t.kind() == Transaction && b.need(ctx, access.Send, name, access.All, "") == nil {
 				if held, ok := b.askForCheck(ctx, t); ok {
 					return held, nil
 				}
@@ -72,6 +73,9 @@ func (b *Broker) awaitCheck(ctx context.Context, topics []string, timeout <-chan
 // NextCheck is AwaitCheck for one topic and a limited time. It looks at least once, and
 // returns nil if there is no check by then.
 func (b *Broker) NextCheck(ctx context.Context, topic string, wait time.Duration) (*HeldMessage, error) {
+	if err := b.need(ctx, access.Send, topic, access.All, ""); err != nil {
+		return nil, err
+	}
 	t, err := b.findTopic(topic)
 	if b.mayCreate(err) {
 		err = nil

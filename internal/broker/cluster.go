@@ -3,6 +3,8 @@ package broker
 import (
 	"context"
 	"time"
+
+	"github.com/cubbymq/cubby/internal/access"
 )
 
 // A Cluster is the nodes that serve a store, as one of them sees it.
@@ -30,7 +32,10 @@ type Shard struct {
 }
 
 // Cluster describes the nodes and their shards.
-func (b *Broker) Cluster(context.Context) (Cluster, error) {
+func (b *Broker) Cluster(ctx context.Context) (Cluster, error) {
+	if err := b.needEverywhere(ctx, access.Admin); err != nil {
+		return Cluster{}, err
+	}
 	c := Cluster{Instance: b.Instance()}
 	if b.node == nil {
 		c.Nodes = []Node{{ID: "local", State: "active", JoinedAt: b.openedAt, Self: true}}

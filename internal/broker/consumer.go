@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -73,6 +75,9 @@ func (b *Broker) awaitTopic(ctx context.Context, name string, wait time.Duration
 
 // Consumers lists a group's consumers by name.
 func (b *Broker) Consumers(ctx context.Context, topic, group string, page Page) (consumers []Consumer, next string, err error) {
+	if err := b.needToInspect(ctx, topic, group); err != nil {
+		return nil, "", err
+	}
 	g, err := b.findGroup(topic, group)
 	if err != nil {
 		return nil, "", err
@@ -100,12 +105,16 @@ func (job consumersJob) do(ctx context.Context, _ *Broker, d *desk) (page consum
 	return page, err
 }
 
-// Heartbeat keeps a consumer present in the groups of that name, on any topic.
-func (b *Broker) Heartbeat(group, consumer string) {
+// Heartbeat keeps one of the caller's consumers present in the groups of that name, on any topic.
+func (b *Broker) Heartbeat(ctx context.Context, group, consumer string) {
+	c, err := b.Caller(ctx)
+	if err != nil {
+		return
+	}
 	ctx, cancel := context.WithTimeout(b.running, time.Second)
 	defer cancel()
-	for _, g := range b.catalog.groupsNamed(group) {
-		_, _ = atDesk(ctx, b, g, heartbeatJob{consumer}) // a new home gives everyone a fresh patience
+	for _, g := range b.ownGroups(c, group) {
+		_, _ = atDesk(ctx, b, g, heartbeatJob{c.Own(consumer)}) // a new home gives everyone a fresh patience
 	}
 }
 
@@ -117,27 +126,42 @@ func (job heartbeatJob) do(_ context.Context, _ *Broker, d *desk) (struct{}, err
 	return struct{}{}, nil
 }
 
-// Leave ends a consumer's subscriptions, and takes back its leases at no cost.
-// With no topic it leaves the groups of that name that it is in, if any.
+// Leave ends a consumer's subscriptions, and takes back its leases at no cost. With no topic
+// it leaves the groups of that name that it is in, if any. With one, an admin may also name
+// another key's consumer, as [Broker.Consumers] lists it.
 func (b *Broker) Leave(ctx context.Context, topic, groupName, consumer string) error {
-	if err := checkConsumerName(consumer); err != nil {
+	c, err := b.Caller(ctx)
+	if err = cmp.Or(err, checkLabel(fault.InvalidConsumer, "consumer name", consumer, 2*maxIDBytes)); err != nil {
 		return err
 	}
-	groups := b.catalog.groupsNamed(groupName)
-	var missing, failure error
-	if topic != "" {
-		g, err := b.findGroup(topic, groupName)
-		if err != nil {
-			return err
+	if topic == "" {
+		for _, g := range b.ownGroups(c, groupName) {
+			_, failure := atDesk(ctx, b, g, leaveJob{c.Own(consumer)})
+			err = cmp.Or(err, failure)
 		}
-		groups, missing = []*group{g}, fault.New(fault.ConsumerNotFound, "group %q has no consumer %s", groupName, quote(consumer))
+		return err
 	}
-	for _, g := range groups {
-		if found, err := atDesk(ctx, b, g, leaveJob{consumer}); found || err != nil {
-			missing, failure = nil, cmp.Or(failure, err)
-		}
+	_, kept, err := b.admit(ctx, topic, groupName, nil)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(missing, failure)
+	g, err := b.findGroup(topic, kept)
+	if err != nil {
+		return err
+	}
+	name := c.Own(consumer)
+	found, err := atDesk(ctx, b, g, leaveJob{name})
+	if !found && err == nil && name != consumer && c.May(access.Admin, b.scope(topic, access.All, kept)) {
+		name = consumer
+		found, err = atDesk(ctx, b, g, leaveJob{name})
+	}
+	if !found && err == nil {
+		return fault.New(fault.ConsumerNotFound, "group %q has no consumer %s", groupName, quote(consumer))
+	}
+	if err == nil && !b.IsOpen() && name == consumer && strings.Contains(name, "/") {
+		b.audit(ctx, "remove consumer", "topic", topic, "group", groupName, "consumer", name)
+	}
+	return err
 }
 
 type leaveJob struct{ Consumer string }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -61,6 +62,9 @@ func (g *group) describeCursor(s mailbox.Standing) Cursor {
 // amount of work, so a page may be short, or empty, and not be the last. On an
 // unordered topic it finds single messages, by the names of their tickets.
 func (b *Broker) Cursors(ctx context.Context, topic, group string, state CursorState, olderThan time.Duration, page Page) (cursors []Cursor, next string, err error) {
+	if err := b.needToRead(ctx, topic, access.All, group); err != nil {
+		return nil, "", err
+	}
 	wanted := slices.Index(cursorStates, cmp.Or(state, Idle))
 	if wanted < 0 || state == Idle {
 		return nil, "", fault.New(fault.InvalidArgument, "state must be %s, %s or %s, not %s", InFlight, Retrying, Ready, quote(string(state)))
@@ -94,6 +98,9 @@ var remedies = map[ReleaseAction]mailbox.Remedy{
 // Release acts on a group's first unsettled message in a mailbox, voids the
 // receipts of its window, and returns its offset.
 func (b *Broker) Release(ctx context.Context, topic, group, name string, action ReleaseAction) (offset uint64, err error) {
+	if err := b.need(ctx, access.Admin, topic, name, group); err != nil {
+		return 0, err
+	}
 	remedy, ok := remedies[action]
 	if !ok {
 		return 0, fault.New(fault.InvalidArgument, "action must be %s, %s or %s, not %s",
@@ -109,12 +116,16 @@ func (b *Broker) Release(ctx context.Context, topic, group, name string, action 
 	if _, number := shard.SplitTicket(name); number == 0 && !g.topic.kind().IsOrdered() {
 		return 0, fault.New(fault.InvalidMailbox, "a %s topic releases single messages; name one as the group's list of mailboxes does", g.topic.kind())
 	}
-	return shard.Do(ctx, b.shardOf(name), shard.Release{Group: g.id(), Mailbox: name, Remedy: remedy})
+	offset, err = shard.Do(ctx, b.shardOf(name), shard.Release{Group: g.id(), Mailbox: name, Remedy: remedy})
+	return offset, b.audited(ctx, err, "release", "topic", topic, "group", group, "mailbox", name, "remedy", action, "offset", offset)
 }
 
 // Rewind moves a group's cursor in one mailbox, or in all if name is "*", and
 // voids the receipts in flight. No cursor goes below the boundary of a supersede.
 func (b *Broker) Rewind(ctx context.Context, topic, group, name string, to mailbox.Position) error {
+	if err := b.need(ctx, access.Admin, topic, name, group); err != nil {
+		return err
+	}
 	if to.Kind == mailbox.AtCursor {
 		return fault.New(fault.InvalidArgument, "say where to rewind to")
 	}
@@ -123,7 +134,7 @@ func (b *Broker) Rewind(ctx context.Context, topic, group, name string, to mailb
 	if err = cmp.Or(t.checkMailboxOrWildcard(name), err); err != nil {
 		return err
 	}
-	return b.rewind(ctx, g, name, to)
+	return b.audited(ctx, b.rewind(ctx, g, name, to), "rewind", "topic", topic, "group", group, "mailbox", name)
 }
 
 func (b *Broker) rewind(ctx context.Context, g *group, name string, to mailbox.Position) (err error) {

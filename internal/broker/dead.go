@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -70,6 +71,9 @@ func (b *Broker) letters(ctx context.Context, g *group, filter DeadFilter, after
 
 // DeadLetters lists a group's dead letters by mailbox and offset.
 func (b *Broker) DeadLetters(ctx context.Context, topic, group string, filter DeadFilter, page Page) (letters []DeadLetter, next string, err error) {
+	if err := b.needToRead(ctx, topic, filter.Mailbox, group); err != nil {
+		return nil, "", err
+	}
 	g, missing := b.findLetters(topic, group, filter)
 	limit, tooMany := page.limit()
 	after, err := parseLetterToken(page.After)
@@ -109,9 +113,6 @@ func parseLetterToken(token string) (id shard.LetterID, err error) {
 // Redrive sends dead letters back to the end of their mailboxes, as ordinary
 // messages for this group alone. It returns how many, even with an error.
 func (b *Broker) Redrive(ctx context.Context, topic, group string, filter DeadFilter) (count int, err error) {
-	if err := b.checkSpace(); err != nil {
-		return 0, err
-	}
 	return b.exhume(ctx, topic, group, filter, true)
 }
 
@@ -121,10 +122,20 @@ func (b *Broker) Purge(ctx context.Context, topic, group string, filter DeadFilt
 }
 
 func (b *Broker) exhume(ctx context.Context, topic, group string, filter DeadFilter, redrive bool) (count int, err error) {
+	if err := b.need(ctx, access.Admin, topic, filter.Mailbox, group); err != nil {
+		return 0, err
+	}
 	g, err := b.findLetters(topic, group, filter)
+	action := "purge dead letters"
+	if redrive {
+		action, err = "send dead letters back", cmp.Or(b.checkSpace(), err)
+	}
 	if err != nil {
 		return 0, err
 	}
+	defer func() {
+		b.audit(ctx, action, "topic", topic, "group", group, "mailbox", filter.Mailbox, "count", count)
+	}()
 	// Letters that die during the call stay, or a message that keeps failing
 	// would keep it going. A shard's stamps may run just ahead of the clock.
 	began := now().Add(time.Millisecond)

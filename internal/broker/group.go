@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -130,11 +133,15 @@ func (g *group) describe() Group {
 
 // PutGroup creates a group or changes its settings.
 func (b *Broker) PutGroup(ctx context.Context, topic, name string, settings GroupPatch) (Group, bool, error) {
+	if err := b.need(ctx, access.Admin, topic, access.All, name); err != nil {
+		return Group{}, false, err
+	}
 	g, created, err := b.putGroup(ctx, topic, name, &settings, false)
 	if err != nil {
 		return Group{}, false, err
 	}
 	b.steerGroup(ctx, g)
+	b.audit(ctx, putAction(created, "group"), "topic", topic, "group", name, "settings", fmt.Sprintf("%+v", g.record.Load().GroupSettings))
 	return g.describe(), created, nil
 }
 
@@ -219,7 +226,10 @@ func (b *Broker) findGroup(topic, name string) (*group, error) {
 func (b *Broker) useGroup(ctx context.Context, topic, name string, wildcard bool) (*group, error) {
 	g, err := b.findGroup(topic, name)
 	if b.mayCreate(err) {
-		g, _, err = b.putGroup(ctx, topic, name, &GroupPatch{}, wildcard)
+		var created bool
+		if g, created, err = b.putGroup(ctx, topic, name, &GroupPatch{}, wildcard); created && err == nil {
+			b.audit(ctx, "create group on first use", "topic", topic, "group", name)
+		}
 	}
 	return g, err
 }
@@ -234,7 +244,10 @@ func (b *Broker) dealTo(ctx context.Context, g *group) (err error) {
 }
 
 // Group returns a group's settings.
-func (b *Broker) Group(_ context.Context, topic, name string) (Group, error) {
+func (b *Broker) Group(ctx context.Context, topic, name string) (Group, error) {
+	if err := b.needToInspect(ctx, topic, name); err != nil {
+		return Group{}, err
+	}
 	g, err := b.findGroup(topic, name)
 	if err != nil {
 		return Group{}, err
@@ -243,18 +256,27 @@ func (b *Broker) Group(_ context.Context, topic, name string) (Group, error) {
 }
 
 // Groups lists a topic's groups by name.
-func (b *Broker) Groups(_ context.Context, topic string, page Page) (groups []Group, next string, err error) {
+func (b *Broker) Groups(ctx context.Context, topic string, page Page) (groups []Group, next string, err error) {
+	if err := b.needToInspect(ctx, topic, ""); err != nil {
+		return nil, "", err
+	}
 	t, err := b.findTopic(topic)
 	if err != nil {
 		return nil, "", err
 	}
-	return pageOf(b.catalog.groupsOf(t), page, (*group).describe)
+	all := b.catalog.groupsOf(t)
+	maps.DeleteFunc(all, func(name string, _ *group) bool { return b.needToInspect(ctx, topic, name) != nil })
+	return pageOf(all, page, (*group).describe)
 }
 
 // DeleteGroup removes a group with its cursors, subscriptions and dead letters.
 func (b *Broker) DeleteGroup(ctx context.Context, topic, name string) error {
-	return b.catalog.edit(ctx, func() (*change, error) {
+	if err := b.need(ctx, access.Admin, topic, access.All, name); err != nil {
+		return err
+	}
+	err := b.catalog.edit(ctx, func() (*change, error) {
 		g, err := b.findGroup(topic, name)
 		return &change{dropGroups: []*group{g}}, err
 	})
+	return b.audited(ctx, err, "delete group", "topic", topic, "group", name)
 }

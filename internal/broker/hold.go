@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -80,6 +81,9 @@ func (b *Broker) Rollback(ctx context.Context, topic, handle string) (id string,
 }
 
 func (b *Broker) endHold(ctx context.Context, topic, text string, kind TopicType, ending mailbox.Ending) (string, error) {
+	if err := b.need(ctx, access.Send, topic, access.All, ""); err != nil {
+		return "", err
+	}
 	t, err := b.findTopic(topic)
 	if err != nil {
 		return "", err
@@ -111,6 +115,9 @@ type HeldMessage struct {
 
 // Held lists the messages that a topic holds, by their Until.
 func (b *Broker) Held(ctx context.Context, topic string, page Page) (held []HeldMessage, next string, err error) {
+	if err := b.needToRead(ctx, topic, access.All, ""); err != nil {
+		return nil, "", err
+	}
 	t, missing := b.findTopic(topic)
 	limit, err := page.limit()
 	var after handle

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/filter"
 	"github.com/cubbymq/cubby/internal/lane"
@@ -157,6 +158,9 @@ func (r *groupRecord) addRule(rule Rule) error {
 // PutLane gives a lane a rule, after the group's others, or changes the one it has.
 // It applies to the backlog too. It creates the group if first use may.
 func (b *Broker) PutLane(ctx context.Context, topic, group, name string, change RulePatch) (described Lane, created bool, err error) {
+	if err := b.need(ctx, access.Admin, topic, access.All, group); err != nil {
+		return Lane{}, false, err
+	}
 	if _, err := b.findGroup(topic, group); b.mayCreate(err) {
 		if _, err := change.rule(name); err != nil { // so that a refusal leaves no group behind
 			return Lane{}, false, err
@@ -178,6 +182,7 @@ func (b *Broker) PutLane(ctx context.Context, topic, group, name string, change 
 		return r.Lanes[i] != before, err
 	})
 	if err == nil {
+		b.audit(ctx, putAction(created, "lane"), "topic", topic, "group", group, "lane", name)
 		described, err = b.Lane(ctx, topic, group, name)
 	}
 	return described, created, err
@@ -185,6 +190,9 @@ func (b *Broker) PutLane(ctx context.Context, topic, group, name string, change 
 
 // DeleteLane removes a lane's rule. What waited for the lane is sorted afresh.
 func (b *Broker) DeleteLane(ctx context.Context, topic, group, name string) error {
+	if err := b.need(ctx, access.Admin, topic, access.All, group); err != nil {
+		return err
+	}
 	g, err := b.findGroup(topic, group)
 	if err = cmp.Or(checkLaneName(name), err); err != nil {
 		return err
@@ -198,7 +206,7 @@ func (b *Broker) DeleteLane(ctx context.Context, topic, group, name string) erro
 		return true, nil
 	})
 	b.steerGroup(ctx, g)
-	return err
+	return b.audited(ctx, err, "delete lane", "topic", topic, "group", group, "lane", name)
 }
 
 // A Lane is a labelled part of a group's consumers, and how it is doing.
@@ -220,6 +228,9 @@ type Lane struct {
 // Lanes returns those that have a rule, in its order; then those that have only
 // consumers or work, by name; and last [DefaultLane], unless it has a rule.
 func (b *Broker) Lanes(ctx context.Context, topic, group string) ([]Lane, error) {
+	if err := b.needToInspect(ctx, topic, group); err != nil {
+		return nil, err
+	}
 	g, err := b.findGroup(topic, group)
 	if err != nil {
 		return nil, err

@@ -150,7 +150,7 @@ func (s *laneSim) passTime() {
 func (s *laneSim) tick() {
 	for _, r := range s.runners {
 		if !r.stalled && (r.style != streamer || r.open != nil) {
-			s.Heartbeat(s.agents.name, r.name)
+			s.Heartbeat(s.ctx, s.agents.name, r.name)
 			r.seen = time.Now()
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -56,16 +57,23 @@ func (t *topic) checkNotQueue() error {
 // PutMailbox creates a mailbox, or changes how it overrides its topic. The
 // overrides go when the mailbox does.
 func (b *Broker) PutMailbox(ctx context.Context, topic, name string, overrides mailbox.Overrides) (Mailbox, bool, error) {
+	if err := b.need(ctx, access.Admin, topic, name, access.All); err != nil {
+		return Mailbox{}, false, err
+	}
 	policy := defaultTopic.Policy
 	overrides.Apply(&policy, policy)
 	if err := checkPolicy(&policy); err != nil {
 		return Mailbox{}, false, err
 	}
-	return b.describe(ctx, topic, name, &overrides)
+	described, created, err := b.describe(ctx, topic, name, &overrides)
+	return described, created, b.audited(ctx, err, putAction(created, "mailbox"), "topic", topic, "mailbox", name)
 }
 
 // Mailbox returns a mailbox's details.
 func (b *Broker) Mailbox(ctx context.Context, topic, name string) (Mailbox, error) {
+	if err := b.needToRead(ctx, topic, name, ""); err != nil {
+		return Mailbox{}, err
+	}
 	described, _, err := b.describe(ctx, topic, name, nil)
 	return described, err
 }
@@ -84,7 +92,7 @@ func (b *Broker) describe(ctx context.Context, topic, name string, change *mailb
 	}
 	described := describeMailbox(found.Summary)
 	for _, standing := range found.Cursors {
-		if g := b.catalog.groupByID(standing.Group); g != nil {
+		if g := b.catalog.groupByID(standing.Group); g != nil && b.need(ctx, access.Read, topic, name, g.record.Load().name) == nil {
 			described.Cursors = append(described.Cursors, g.describeCursor(standing))
 		}
 	}
@@ -92,22 +100,63 @@ func (b *Broker) describe(ctx context.Context, topic, name string, change *mailb
 	return described, found.Created, nil
 }
 
-// Mailboxes lists the mailboxes whose names start with prefix.
+// Mailboxes lists the mailboxes whose names start with prefix, of those that the caller may read.
 func (b *Broker) Mailboxes(ctx context.Context, topic, prefix string, page Page) (boxes []Mailbox, next string, err error) {
-	t, missing := b.findTopic(topic)
-	names, err := page.shardRange(prefix)
-	if err = cmp.Or(err, missing); err != nil {
+	c, err := b.Caller(ctx)
+	if err != nil {
 		return nil, "", err
 	}
+	if err := c.NeedSome(access.Read, topic, ""); err != nil {
+		return nil, "", err
+	}
+	t, missing := b.findTopic(topic)
+	limit, err := page.limit()
+	if err == nil && missing == nil && !t.kind().IsOrdered() {
+		err = c.Need(access.Read, b.scope(topic, "", ""))
+	}
+	if err = cmp.Or(err, missing, c.Spend(access.Calls)); err != nil {
+		return nil, "", err
+	}
+	for _, pattern := range c.Mailboxes(access.Read, topic, "") {
+		if len(boxes) == limit {
+			return boxes, boxes[limit-1].Name, nil
+		}
+		some, next, err := b.listMatches(ctx, t, pattern, prefix, Page{page.After, limit - len(boxes)})
+		if boxes = append(boxes, some...); next != "" || err != nil {
+			return boxes, next, err
+		}
+	}
+	return boxes, "", nil
+}
+
+// listMatches lists the mailboxes that both a grant's pattern and a prefix match.
+func (b *Broker) listMatches(ctx context.Context, t *topic, pattern, prefix string, page Page) (boxes []Mailbox, next string, err error) {
+	granted, isPrefix := strings.CutSuffix(pattern, access.All)
+	switch {
+	case strings.HasPrefix(granted, prefix):
+		prefix = granted
+	case !isPrefix || !strings.HasPrefix(prefix, granted):
+		return nil, "", nil
+	}
+	if !isPrefix {
+		page.Limit = 1
+	}
+	names, _ := page.shardRange(prefix) // the limit has been checked
 	listings, err := broadcast(ctx, b, shard.Mailboxes{Topic: t.id(), Range: names})
 	if err != nil {
 		return nil, "", err
 	}
-	return mergeListings(listings, page, describeMailbox)
+	if boxes, next, err = mergeListings(listings, page, describeMailbox); !isPrefix {
+		return slices.DeleteFunc(boxes, func(m Mailbox) bool { return m.Name != granted }), "", err
+	}
+	return boxes, next, err
 }
 
 // DeleteMailbox removes a mailbox with its cursors, dead letters and request ids.
 func (b *Broker) DeleteMailbox(ctx context.Context, topic, name string) error {
+	if err := b.need(ctx, access.Admin, topic, name, access.All); err != nil {
+		return err
+	}
 	t, err := b.findMailbox(topic, name)
 	if err == nil {
 		err = t.checkNotQueue()
@@ -115,5 +164,5 @@ func (b *Broker) DeleteMailbox(ctx context.Context, topic, name string) error {
 	if err == nil {
 		_, err = shard.Do(ctx, b.shardOf(name), shard.Delete{Topic: t.id(), Mailbox: name})
 	}
-	return err
+	return b.audited(ctx, err, "delete mailbox", "topic", topic, "mailbox", name)
 }

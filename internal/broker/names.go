@@ -22,10 +22,12 @@ type nameRule struct {
 }
 
 var (
-	topicNames   = nameRule{fault.InvalidTopic, "topic", 3, 127, "-_"}
-	mailboxNames = nameRule{fault.InvalidMailbox, "mailbox", 1, MaxMailboxName, "_-.:@=~"}
-	groupNames   = nameRule{fault.InvalidGroup, "group", 1, 120, "%_-|"}
-	laneNames    = nameRule{fault.InvalidLane, "lane", 1, 64, "_-"}
+	topicNames    = nameRule{fault.InvalidTopic, "topic", 3, 127, "-_"}
+	mailboxNames  = nameRule{fault.InvalidMailbox, "mailbox", 1, MaxMailboxName, "_-.:@=~"}
+	groupNames    = nameRule{fault.InvalidGroup, "group", 1, 120, "%_-|"}
+	laneNames     = nameRule{fault.InvalidLane, "lane", 1, 64, "_-"}
+	keyNames      = nameRule{fault.InvalidGrant, "key", 1, 64, "_-.@"}
+	topicPrefixes = nameRule{fault.InvalidTopic, "topic", 0, 127, "-_"}
 
 	// RocketMQ keeps these for itself, and its tools treat them specially.
 	reservedInTopics = []string{

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
@@ -74,6 +75,15 @@ func (m *Outgoing) vet(supersede string) (string, error) {
 		m.RequestID = cmp.Or(m.RequestID, m.ID)
 	}
 	return supersede, cmp.Or(checkOptionalID("message id", m.ID), checkOptionalID("request id", m.RequestID))
+}
+
+// permit refuses a vetted message that is not the caller's to send, and returns its meter.
+func (m *Outgoing) permit(c *access.Caller, topic, supersede string) (access.Meter, error) {
+	scope := access.Scope{Topic: topic, Mailbox: cmp.Or(m.Mailbox, access.All), Group: supersede}
+	if supersede != "" {
+		return access.Controls, c.Need(access.Supersede, scope)
+	}
+	return access.Messages, c.Need(access.Send, scope)
 }
 
 func (m *Outgoing) checkContent() error {

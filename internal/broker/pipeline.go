@@ -1,7 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -34,9 +37,18 @@ type address struct{ topic, mailbox string }
 // NewPipeline begins a connection. The producer's id is random and not zero,
 // epoch is higher than on its earlier connections, and only the messages
 // numbered below resent can have been sent on those.
-func (b *Broker) NewPipeline(producer, epoch, resent uint64) (*Pipeline, error) {
-	if producer == 0 {
+func (b *Broker) NewPipeline(ctx context.Context, producer, epoch, resent uint64) (*Pipeline, error) {
+	c, err := b.Caller(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case producer == 0:
 		return nil, fault.New(fault.InvalidArgument, "a producer needs an id")
+	case c.Own("") != "":
+		// The id shows in its messages' ids, and must not let another key take its place. Tokens
+		// may differ from one connection to the next.
+		sum := sha256.Sum256(binary.BigEndian.AppendUint64([]byte(c.Key()), producer))
+		producer = binary.BigEndian.Uint64(sum[:]) | 1
 	}
 	line := shard.Pipeline{Producer: producer, Epoch: epoch, Resent: resent}
 	return &Pipeline{broker: b, line: line, sends: make([]uint64, len(b.shards)), refused: map[address]uint64{}}, nil
@@ -54,7 +66,8 @@ type Batch struct {
 // Start hands a batch to the shards, and keeps nothing of it. One goroutine calls
 // it. An error, here or from [Sending.Wait], ends the pipeline.
 func (p *Pipeline) Start(ctx context.Context, batch Batch) (*Sending, error) {
-	if err := checkBatch(batch.Messages); err != nil {
+	caller, err := p.broker.Caller(ctx)
+	if err = cmp.Or(err, checkBatch(batch.Messages)); err != nil {
 		return nil, err
 	}
 	if len(batch.Numbers) != len(batch.Messages) {
@@ -74,7 +87,7 @@ func (p *Pipeline) Start(ctx context.Context, batch Batch) (*Sending, error) {
 		}
 	}
 
-	s := p.broker.newSending(batch.Topic, len(batch.Messages))
+	s := p.broker.newSending(caller, batch.Topic, len(batch.Messages))
 	s.pipeline, s.numbers, s.refused = p, batch.Numbers, p.refused
 	if err := s.start(ctx, batch.Messages, ""); err != nil {
 		return nil, err

@@ -31,7 +31,7 @@ func (r *rig) connect(producer uint64) *connection {
 // first answer that it has not seen.
 func (c *connection) reconnect() *connection {
 	c.r.t.Helper()
-	line, err := c.r.NewPipeline(c.producer, c.epoch+1, c.next)
+	line, err := c.r.NewPipeline(c.r.ctx, c.producer, c.epoch+1, c.next)
 	c.r.ok(err)
 	return &connection{r: c.r, line: line, producer: c.producer, epoch: c.epoch + 1, next: c.seen, seen: c.seen}
 }
@@ -380,7 +380,7 @@ func TestOverloadBreaksThePipelineWithoutAHole(t *testing.T) {
 
 func TestPipelineRefusesBadNumbers(t *testing.T) {
 	run(t, func(r *rig) {
-		r.refused(errOf(r.NewPipeline(0, 1, 0)), fault.InvalidArgument)
+		r.refused(errOf(r.NewPipeline(r.ctx, 0, 1, 0)), fault.InvalidArgument)
 		two := series(2)
 		for _, batch := range []broker.Batch{
 			{},

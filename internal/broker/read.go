@@ -20,6 +20,7 @@ type Message struct {
 	Control  string // "", or "supersede"
 	Boundary uint64 // of a supersede
 	mailbox.Content
+	audience mailbox.GroupID
 }
 
 func unpack(name string, stored *mailbox.Message) (Message, error) {
@@ -27,7 +28,7 @@ func unpack(name string, stored *mailbox.Message) (Message, error) {
 	if err != nil {
 		return Message{}, fmt.Errorf("message %d of mailbox %q: %w", stored.Offset, name, err)
 	}
-	m := Message{Mailbox: name, Offset: stored.Offset, SentAt: stored.SentAt.Std(), Content: content}
+	m := Message{Mailbox: name, Offset: stored.Offset, SentAt: stored.SentAt.Std(), Content: content, audience: stored.Audience}
 	if stored.Kind == mailbox.Supersede {
 		m.Control, m.Boundary = "supersede", stored.Offset
 	}
@@ -67,6 +68,9 @@ func (b *Broker) read(ctx context.Context, command shard.Read) (stretch Stretch,
 // Read returns stored messages, and consumes nothing. The zero position is the
 // oldest message, and limit is as in a [Page].
 func (b *Broker) Read(ctx context.Context, topic, name string, from mailbox.Position, limit int) (Stretch, error) {
+	if err := b.needToRead(ctx, topic, name, ""); err != nil {
+		return Stretch{}, err
+	}
 	t, missing := b.findMailbox(topic, name)
 	limit, err := Page{Limit: limit}.limit()
 	if err = cmp.Or(err, missing); err != nil {
@@ -109,6 +113,9 @@ type Reader struct {
 // Follow returns a reader that starts at from, as of now. A mailbox that does
 // not exist is waited for, and then read from its first message.
 func (b *Broker) Follow(ctx context.Context, topic, name string, from mailbox.Position) (*Reader, error) {
+	if err := b.needToRead(ctx, topic, name, ""); err != nil {
+		return nil, err
+	}
 	t, err := b.findMailbox(topic, name)
 	if err != nil {
 		return nil, err

@@ -99,6 +99,13 @@ func (b *Broker) Receive(ctx context.Context, req Receive) (Received, error) {
 	if err != nil {
 		return Received{}, err
 	}
+	if req.Consumer == "" && req.Mailboxes == nil {
+		req.Mailboxes = []string{Wildcard}
+	}
+	caller, err := b.admitToTake(ctx, &req.Member, req.Mailboxes, &declared)
+	if err != nil {
+		return Received{}, err
+	}
 	if b.serving.Err() != nil {
 		return Received{}, errDraining
 	}
@@ -107,9 +114,7 @@ func (b *Broker) Receive(ctx context.Context, req Receive) (Received, error) {
 		Request: credit.Request{Max: req.Max, Lease: req.Lease, Push: req.Push}, Repeatable: req.RequestID != "",
 	}
 	if job.Consumer == "" {
-		if job.Consumer = credit.Unnamed(cmp.Or(req.RequestID, newID())); job.Mailboxes == nil {
-			job.Mailboxes = []string{Wildcard}
-		}
+		job.Consumer = credit.Unnamed(caller.Own(cmp.Or(req.RequestID, newID())))
 	}
 	deadline := time.Now().Add(req.Wait)
 	g, err := b.joinGroup(ctx, req.Topic, req.Group, job.Mailboxes, req.Wait)
@@ -130,7 +135,7 @@ func (b *Broker) Receive(ctx context.Context, req Receive) (Received, error) {
 		}
 		got, err := b.take(ctx, g, job, deadline)
 		if err == nil {
-			received.Deliveries, err = b.deliveries(ctx, g, got.Handouts)
+			received.Deliveries, err = b.deliveries(ctx, g, job.Consumer, got.Handouts)
 		}
 		if err != nil {
 			return Received{}, err
@@ -175,7 +180,10 @@ func (b *Broker) take(ctx context.Context, g *group, job receiveJob, deadline ti
 }
 
 // deliveries returns one for each handout, except for dead letters that are gone.
-func (b *Broker) deliveries(ctx context.Context, g *group, handouts []mailbox.Handout) ([]Delivery, error) {
+func (b *Broker) deliveries(ctx context.Context, g *group, consumer string, handouts []mailbox.Handout) ([]Delivery, error) {
+	if err := b.vetHandouts(ctx, g, consumer, handouts); err != nil {
+		return nil, err
+	}
 	t := g.topic.record.Load()
 	var deliveries []Delivery
 	deliveries = slices.Grow(deliveries, len(handouts))

@@ -11,11 +11,12 @@ import (
 	"github.com/cubbymq/cubby/internal/shard"
 )
 
-// The first byte of a catalog row's key. An id follows that of a topic or group.
+// The first byte of a catalog row's key. An id follows that of a topic, group or key.
 const (
 	lastIDRow byte = iota + 1
 	topicRow
 	groupRow
+	keyRow
 )
 
 // restoringRow is the key of a row that marks a store as half restored. It sorts

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/store"
@@ -56,7 +57,12 @@ func (c *catalog) compare(rows []store.Row) ([]*change, error) {
 	var changes []*change
 	topics, groups := maps.Clone(c.topicsByID), maps.Clone(c.groupsByID)
 	stored := map[uint64]bool{}
+	var keys []access.Row
 	for _, row := range rows {
+		if row.Key[0] == keyRow {
+			keys = append(keys, access.Row{ID: string(row.Key[1:]), Value: row.Value})
+			continue
+		}
 		ch, err := c.parseRow(row)
 		var before func(*codec.Coder)
 		switch {
@@ -83,6 +89,9 @@ func (c *catalog) compare(rows []store.Row) ([]*change, error) {
 	}
 
 	var drops []*change
+	if edits := c.keys.Diff(keys); edits != nil {
+		drops = append(drops, &change{keys: edits})
+	}
 	if len(groups) > 0 {
 		drops = append(drops, &change{dropGroups: slices.Collect(maps.Values(groups))})
 	}

@@ -155,7 +155,7 @@ func (w *worker) liveFor(d time.Duration, others ...*worker) {
 	for ; d > 0; d -= 10 * time.Second {
 		w.r.sleep(min(d, 10*time.Second))
 		for _, live := range append(others, w) {
-			w.r.Heartbeat(live.Group, live.Consumer)
+			w.r.Heartbeat(w.r.ctx, live.Group, live.Consumer)
 		}
 	}
 }

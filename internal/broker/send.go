@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -51,7 +52,11 @@ func (b *Broker) Supersede(ctx context.Context, topic, group string, control Out
 }
 
 func (b *Broker) send(ctx context.Context, topic string, messages []Outgoing, supersede string) ([]Sent, error) {
-	if err := checkBatch(messages); err != nil {
+	caller, err := b.Caller(ctx)
+	if err = cmp.Or(err, checkBatch(messages)); err != nil {
+		return nil, err
+	}
+	if err := caller.NeedSome(access.Send|access.Supersede, topic, ""); err != nil {
 		return nil, err
 	}
 	if isWindow(topic) {
@@ -60,7 +65,7 @@ func (b *Broker) send(ctx context.Context, topic string, messages []Outgoing, su
 	if _, err := b.findTopic(topic); err != nil && !b.mayCreate(err) {
 		return nil, err
 	}
-	s := b.newSending(topic, len(messages))
+	s := b.newSending(caller, topic, len(messages))
 	if err := s.start(ctx, messages, supersede); err != nil {
 		return nil, err
 	}
@@ -85,6 +90,7 @@ func checkBatch(messages []Outgoing) error {
 // A Sending is a batch of messages on its way.
 type Sending struct {
 	broker    *Broker
+	caller    *access.Caller
 	topicName string
 	topic     *topic // nil until a message that is fit to send has found it
 	noSpace   error
@@ -100,9 +106,9 @@ type Sending struct {
 	results []Sent
 }
 
-func (b *Broker) newSending(topic string, n int) *Sending {
+func (b *Broker) newSending(caller *access.Caller, topic string, n int) *Sending {
 	return &Sending{
-		broker: b, topicName: topic, noSpace: b.checkSpace(),
+		broker: b, caller: caller, topicName: topic, noSpace: b.checkSpace(),
 		drafts: newSpread[shard.Addressed](b, n), results: make([]Sent, n),
 	}
 }
@@ -149,6 +155,9 @@ func (s *Sending) number(i int) uint64 {
 func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string) (err error) {
 	unique := m.ID == ""
 	if supersede, err = m.vet(supersede); err != nil {
+		return err
+	}
+	if err := s.permit(ctx, m, supersede); err != nil {
 		return err
 	}
 	if unique && s.pipeline != nil {
@@ -199,6 +208,23 @@ func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string)
 	}
 	s.drafts.add(name, i, shard.Addressed{Mailbox: name, Number: s.number(i), Draft: draft})
 	return nil
+}
+
+// permit counts m against the caller's rate limit, if it may send it. A pipeline is held back
+// rather than refused, since only a shard can refuse a resend.
+func (s *Sending) permit(ctx context.Context, m *Outgoing, supersede string) error {
+	if s.caller == access.Anyone {
+		return nil
+	}
+	meter, err := m.permit(s.caller, s.topicName, supersede)
+	switch {
+	case err != nil:
+		return err
+	case s.pipeline != nil:
+		return s.caller.Pace(ctx, meter)
+	default:
+		return s.caller.Spend(meter)
+	}
 }
 
 // findTopic returns the type of the topic, if m is fit for it. A message that is fit

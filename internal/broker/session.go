@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -14,31 +16,88 @@ import (
 // Its calls fail with [fault.Replaced] or [fault.ConsumerNotFound] once it has lost that.
 type Session struct {
 	broker *Broker
+	caller *access.Caller
 	ref    exchange.Ref
 }
 
-// NewSession returns a hold that is not yet connected.
-func (b *Broker) NewSession(client string) (*Session, error) {
+// NewSession returns a hold that is not yet connected. Each key has client ids of its own.
+func (b *Broker) NewSession(ctx context.Context, client string) (*Session, error) {
+	c, err := b.Caller(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if client == "" || len(client) > exchange.MaxName {
 		return nil, fault.New(fault.InvalidConsumer, "a client id has 1 to %d bytes", exchange.MaxName)
 	}
-	return &Session{b, exchange.Ref{Client: client, Token: rand.Uint64()}}, nil
+	return &Session{b, c, exchange.Ref{Client: c.Own(client), Token: rand.Uint64()}}, c.Spend(access.Calls)
 }
+
+// Name returns the client id as [Broker.WatchSessions] gives it.
+func (s *Session) Name() string { return s.ref.Client }
 
 func (b *Broker) exchangeShard() shard.Port { return b.shards[shard.ExchangeShard] }
 
 // Connect takes the session. Unless it is plainly refused, [Session.Disconnect] must follow.
+// A will for a mailbox must have passed [Broker.CheckWill].
 func (s *Session) Connect(ctx context.Context, req exchange.Connect) (exchange.Connected, error) {
 	if s.broker.serving.Err() != nil {
 		return exchange.Connected{}, errDraining
 	}
-	if req.Will != nil {
-		if err := exchange.CheckTopic(req.Will.Topic); err != nil {
+	if will := req.Will; will != nil {
+		err := exchange.CheckTopic(will.Topic)
+		if err == nil && !exchange.IsMailbox(will.Topic) {
+			err = s.caller.NeedMQTT(access.Send, will.Topic, "")
+		}
+		if err != nil {
 			return exchange.Connected{}, err
 		}
 	}
-	req.Ref, req.Host = s.ref, s.broker.RunID()
-	return shard.Do(ctx, s.broker.exchangeShard(), shard.SessionConnect{Connect: req})
+	req.Ref, req.Host, req.List = s.ref, s.broker.RunID(), s.caller != access.Anyone
+	connected, err := shard.Do(ctx, s.broker.exchangeShard(), shard.SessionConnect{Connect: req})
+	if err == nil && req.List {
+		if err = s.dropForbidden(ctx, &connected); err != nil {
+			err = fault.New(fault.OutcomeUnknown, "the session could not be resumed: %v", err)
+		}
+	}
+	return connected, err
+}
+
+// dropForbidden ends the stored subscriptions for which the key has lost the grants.
+func (s *Session) dropForbidden(ctx context.Context, connected *exchange.Connected) error {
+	var drops []exchange.Request
+	for _, filter := range connected.Filters {
+		if s.permitFilter(filter) != nil {
+			drops = append(drops, exchange.Request{Verb: exchange.Unsubscribe, Subscription: &exchange.Subscription{Filter: filter}})
+		}
+	}
+	_, err := s.Submit(ctx, drops)
+	return err
+}
+
+// permitFilter leaves a filter of mailboxes to the call that consumes or reads them.
+func (s *Session) permitFilter(filter string) error {
+	switch share, rest := exchange.SplitShare(filter); {
+	case exchange.IsMailbox(rest) || exchange.CheckFilter(filter) != nil:
+		return nil
+	case share != "":
+		return s.caller.NeedMQTT(access.Consume, rest, share)
+	default:
+		return s.caller.NeedMQTT(access.Consume|access.Read, rest, "")
+	}
+}
+
+func (s *Session) permit(req *exchange.Request) error {
+	switch req.Verb {
+	case exchange.Publish:
+		if err := cmp.Or(s.caller.Err(), s.caller.NeedMQTT(access.Send, req.Message.Topic, "")); err != nil {
+			return err
+		}
+		return s.caller.Spend(access.Messages)
+	case exchange.Subscribe:
+		return cmp.Or(s.caller.Err(), s.permitFilter(req.Subscription.Filter))
+	default:
+		return nil
+	}
 }
 
 // Disconnect lets go of the session. It may be repeated.
@@ -50,9 +109,11 @@ func (s *Session) Disconnect(ctx context.Context, req exchange.Disconnect) error
 
 // Submit carries out requests in order, up to a final refusal. With an error, it returns the results so far.
 func (s *Session) Submit(ctx context.Context, requests []exchange.Request) (results []exchange.Result, err error) {
-	if noSpace := fault.Flatten(s.broker.checkSpace()); noSpace != nil {
-		for i := range requests {
-			requests[i].NoSpace = noSpace
+	noSpace := s.broker.checkSpace()
+	for i := 0; i < len(requests) && (noSpace != nil || s.caller != access.Anyone); i++ {
+		req := &requests[i]
+		if req.Refusal = fault.Flatten(s.permit(req)); req.Refusal == nil && req.Verb == exchange.Publish {
+			req.Refusal = fault.Flatten(noSpace)
 		}
 	}
 	for n := 0; n < len(requests); n = len(results) {
@@ -68,10 +129,52 @@ func (s *Session) Submit(ctx context.Context, requests []exchange.Request) (resu
 	return results, nil
 }
 
-// Trade settles deliveries and returns the next. It may be repeated.
+// Trade settles deliveries and returns the next. It may be repeated. What was queued under
+// grants that the key has lost since is declined.
 func (s *Session) Trade(ctx context.Context, req exchange.Trade) (exchange.Traded, error) {
 	req.Ref = s.ref
-	return shard.Do(ctx, s.broker.exchangeShard(), shard.SessionTrade{Trade: req})
+	traded, err := shard.Do(ctx, s.broker.exchangeShard(), shard.SessionTrade{Trade: req})
+	if err != nil || s.caller == access.Anyone || len(traded.Deliveries) == 0 {
+		return traded, err
+	}
+	declines := exchange.Trade{Ref: s.ref, Room: -1}
+	traded.Deliveries = slices.DeleteFunc(traded.Deliveries, func(d exchange.Delivery) bool {
+		forbidden := s.caller.NeedMQTT(access.Consume|access.Read, d.Topic, "") != nil
+		if forbidden {
+			declines.Acks = append(declines.Acks, exchange.Ack{Offset: d.Offset, Mark: exchange.Declined})
+		}
+		return forbidden
+	})
+	if err = s.caller.Err(); err == nil && len(declines.Acks) > 0 {
+		traded.More = true
+		_, err = shard.Do(ctx, s.broker.exchangeShard(), shard.SessionTrade{Trade: declines})
+	}
+	if err != nil {
+		return exchange.Traded{}, err
+	}
+	return traded, nil
+}
+
+// CheckWill refuses a will for a mailbox that the caller could not send now.
+func (b *Broker) CheckWill(ctx context.Context, topic string, will Outgoing) error {
+	c, err := b.Caller(ctx)
+	if err != nil {
+		return err
+	}
+	supersede, err := will.vet("")
+	if err == nil {
+		_, err = will.permit(c, topic, supersede)
+	}
+	return err
+}
+
+// SendWill sends one that has passed [Broker.CheckWill], whatever has become of its key.
+func (b *Broker) SendWill(ctx context.Context, topic string, will Outgoing) error {
+	results, err := b.Send(access.NewContext(ctx, access.Executor), topic, []Outgoing{will})
+	if err != nil {
+		return err
+	}
+	return results[0].Err
 }
 
 // WatchSessions waits a few seconds for news of this broker's sessions, which stay connected
@@ -83,11 +186,18 @@ func (b *Broker) WatchSessions(ctx context.Context, sentWills []uint64) (exchang
 
 // SessionFigures describes ordinary MQTT, on all nodes.
 func (b *Broker) SessionFigures(ctx context.Context) (exchange.Figures, error) {
+	if err := b.CheckMonitor(ctx); err != nil {
+		return exchange.Figures{}, err
+	}
 	return shard.Do(ctx, b.exchangeShard(), shard.SessionFigures{})
 }
 
-// CheckSource refuses a mailbox, or [Wildcard], that could never be subscribed to or followed.
-func (b *Broker) CheckSource(ctx context.Context, topic, name string) error {
+// CheckSource refuses a mailbox, or [Wildcard], that the caller could never consume in a group,
+// or with "" follow or watch.
+func (b *Broker) CheckSource(ctx context.Context, topic, name, group string) error {
 	_, err := b.Route(ctx, topic)
-	return cmp.Or(err, checkMailboxOrWildcard(name))
+	if err = cmp.Or(err, checkMailboxOrWildcard(name)); err == nil && group != "" {
+		_, _, err = b.admit(ctx, topic, group, []string{name})
+	}
+	return err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -60,7 +61,7 @@ func (req *Settle) check() error {
 // Settle returns an outcome for each receipt. If one of them was not made by
 // this store, it refuses them all.
 func (b *Broker) Settle(ctx context.Context, req Settle) ([]Outcome, error) {
-	s, err := b.StartSettle(req)
+	s, err := b.StartSettle(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +76,19 @@ type Settling struct {
 
 // StartSettle is Settle for a caller that has more to do meanwhile. Calls take
 // effect in the order in which they were started.
-func (b *Broker) StartSettle(req Settle) (*Settling, error) {
+func (b *Broker) StartSettle(ctx context.Context, req Settle) (*Settling, error) {
+	c, group, err := b.admit(ctx, req.Topic, req.Group, nil)
+	if err != nil {
+		return nil, err
+	}
+	if req.Group = group; isWindow(req.Topic) || c.May(access.Consume, access.Scope{Topic: req.Topic, Mailbox: access.All, Group: group}) {
+		c = access.Anyone
+	}
+	return b.startSettle(c, req)
+}
+
+// startSettle checks the mailbox of each receipt, since anyone can make one up.
+func (b *Broker) startSettle(c *access.Caller, req Settle) (*Settling, error) {
 	g, err := b.findGroup(req.Topic, req.Group)
 	if err = cmp.Or(req.check(), err); err != nil {
 		return nil, err
@@ -86,6 +99,8 @@ func (b *Broker) StartSettle(req Settle) (*Settling, error) {
 		switch r, ok := b.receipts.parse(text); {
 		case !ok:
 			return nil, fault.New(fault.InvalidReceipt, "%s is not a receipt from this broker; pass a delivery's receipt unchanged", quote(text))
+		case c != access.Anyone && !c.May(access.Consume, b.scope(req.Topic, r.Mailbox, req.Group)):
+			return nil, fault.New(fault.Forbidden, "key %q needs the right consume on the mailbox of receipt %d", c.Key(), i+1)
 		case r.group != g.id():
 			s.outcomes[i].Stale = true
 		default:

@@ -158,7 +158,7 @@ func (s *simulation) passTime() {
 func (s *simulation) tick() {
 	for _, g := range s.model.groups {
 		for name := range g.consumers {
-			s.Heartbeat(g.name, name)
+			s.Heartbeat(s.ctx, g.name, name)
 		}
 	}
 	s.sleep(tick)

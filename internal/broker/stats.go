@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
 )
@@ -34,6 +35,8 @@ type GroupStats struct {
 	// Totals over the life of the group. Superseded and Skipped count messages
 	// passed over by a supersede, and by an operator or a start option.
 	Delivered, Acked, Nacked, Lapsed, Superseded, Skipped, Filtered, DeadLettered int64
+	// Sums of the time from send to delivery, over Delivered, and from there to the ack, over Acked.
+	WaitedMicroseconds, WorkedMicroseconds int64
 }
 
 // A TopicReport is a topic's figures and those of its groups.
@@ -73,7 +76,7 @@ func (g *group) stats(all shard.Figures, o overview) GroupStats {
 		Backlog: f.Backlog, ReadyMailboxes: f.Ready + f.Undealt, InFlight: f.InFlight, DeadLetters: f.DeadLetters,
 		Delivered: n[mailbox.Delivered], Acked: n[mailbox.Acked], Nacked: n[mailbox.Nacked], Lapsed: n[mailbox.Lapsed],
 		Superseded: n[mailbox.SupersededMessages], Skipped: n[mailbox.Skipped], DeadLettered: n[mailbox.DeadLettered],
-		Filtered: n[mailbox.Filtered],
+		Filtered: n[mailbox.Filtered], WaitedMicroseconds: n[mailbox.Waited], WorkedMicroseconds: n[mailbox.Worked],
 	}
 	for _, n := range o.Consumers {
 		stats.Consumers += n
@@ -86,6 +89,9 @@ func (g *group) stats(all shard.Figures, o overview) GroupStats {
 
 // TopicStats returns a topic's figures.
 func (b *Broker) TopicStats(ctx context.Context, name string) (TopicStats, error) {
+	if err := b.need(ctx, access.AnyRight, name, access.All, ""); err != nil {
+		return TopicStats{}, err
+	}
 	t, err := b.findTopic(name)
 	if err != nil {
 		return TopicStats{}, err
@@ -96,6 +102,9 @@ func (b *Broker) TopicStats(ctx context.Context, name string) (TopicStats, error
 
 // GroupStats returns a group's figures.
 func (b *Broker) GroupStats(ctx context.Context, topic, name string) (GroupStats, error) {
+	if err := b.needToInspect(ctx, topic, name); err != nil {
+		return GroupStats{}, err
+	}
 	g, err := b.findGroup(topic, name)
 	if err != nil {
 		return GroupStats{}, err
@@ -108,9 +117,16 @@ func (b *Broker) GroupStats(ctx context.Context, topic, name string) (GroupStats
 	return g.stats(figures, o), err
 }
 
-// Report returns the figures of every topic and group, by name.
+// CheckMonitor refuses a caller that may not see the figures of the whole broker.
+func (b *Broker) CheckMonitor(ctx context.Context) error { return b.needEverywhere(ctx, access.Read) }
+
+// Report returns, by name, the figures of every topic and group that the caller may ask for.
 func (b *Broker) Report(ctx context.Context) ([]TopicReport, error) {
+	if _, err := b.Caller(ctx); err != nil {
+		return nil, err
+	}
 	topics := b.catalog.allTopics()
+	maps.DeleteFunc(topics, func(name string, _ *topic) bool { return b.need(ctx, access.AnyRight, name, access.All, "") != nil })
 	figures, err := b.figures(ctx, shard.Report{})
 	if err != nil {
 		return nil, err
@@ -123,6 +139,9 @@ func (b *Broker) Report(ctx context.Context) ([]TopicReport, error) {
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		report := TopicReport{Name: name, Stats: topics[name].stats(figures), Groups: map[string]GroupStats{}}
 		for name, g := range b.catalog.groupsOf(topics[name]) {
+			if b.needToInspect(ctx, report.Name, name) != nil {
+				continue
+			}
 			report.Groups[name] = g.stats(figures, desks[g.id()])
 			if lanes := g.describeLanes(figures.Groups[g.id()], desks[g.id()]); len(lanes) > 1 {
 				if report.Lanes == nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -36,11 +37,23 @@ type Consume struct {
 	Holding []string
 }
 
-// Check refuses what [Broker.Consume] would at once, for a caller that must know
+// CheckConsume refuses what [Broker.Consume] would at once, for a caller that must know
 // before it waits for the topic.
-func (req *Consume) Check() error {
-	_, err := req.check()
+func (b *Broker) CheckConsume(ctx context.Context, req Consume) error {
+	_, err := b.admitStream(ctx, &req)
 	return err
+}
+
+// admitStream replaces the names in req with those that the broker keeps.
+func (b *Broker) admitStream(ctx context.Context, req *Consume) (declaration, error) {
+	declared, err := req.check()
+	if err != nil {
+		return declared, err
+	}
+	who := Member{Topic: req.Topic, Group: req.Group, Consumer: req.Consumer, Lane: req.Lane}
+	_, err = b.admitToTake(ctx, &who, req.Mailboxes, &declared)
+	req.Group, req.Consumer = who.Group, who.Consumer
+	return declared, err
 }
 
 func (req *Consume) check() (declaration, error) {
@@ -57,6 +70,7 @@ func (req *Consume) check() (declaration, error) {
 type Stream struct {
 	broker    *Broker
 	group     *group
+	consumer  string
 	source    source
 	overruled *Rule
 }
@@ -71,7 +85,7 @@ type source interface {
 // Consume opens a stream, in place of any that the consumer has. It waits for a
 // topic as [Broker.Receive] does.
 func (b *Broker) Consume(ctx context.Context, req Consume) (*Stream, error) {
-	declared, err := req.check()
+	declared, err := b.admitStream(ctx, &req)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +105,7 @@ func (b *Broker) Consume(ctx context.Context, req Consume) (*Stream, error) {
 			job.Holding = append(job.Holding, r.Receipt)
 		}
 	}
-	s := &Stream{broker: b, group: g}
+	s := &Stream{broker: b, group: g, consumer: req.Consumer}
 	if b.node == nil {
 		s.source, err = b.openTap(ctx, g.desk.Load(), &job)
 	} else {
@@ -137,7 +151,7 @@ func (s *Stream) Next(ctx context.Context) (pushed Pushed, err error) {
 		pushed.Revoked = append(pushed.Revoked, Revoked{r.Mailbox, s.broker.receipts.format(lease), r.Lapsed})
 	}
 	pushed.Evicted = got.Evicted
-	pushed.Deliveries, err = s.broker.deliveries(context.WithoutCancel(ctx), s.group, got.Handouts)
+	pushed.Deliveries, err = s.broker.deliveries(context.WithoutCancel(ctx), s.group, s.consumer, got.Handouts)
 	return pushed, err
 }
 
@@ -154,6 +168,9 @@ func (s *Stream) Close() { s.source.close() }
 // exists. Otherwise it returns err.
 func (b *Broker) AwaitTopic(ctx context.Context, name string, err error, waiting func() error) error {
 	if !b.mayCreate(err) {
+		return err
+	}
+	if err := b.needSome(ctx, access.AnyRight, name, ""); err != nil {
 		return err
 	}
 	if err := waiting(); err != nil {

@@ -43,6 +43,13 @@ func (b *Broker) Subscribe(ctx context.Context, who Member, action SubscribeActi
 	if err := cmp.Or(CheckGroupName(who.Group), checkConsumerName(who.Consumer), checkSubscription(names), err); err != nil {
 		return err
 	}
+	taken := names
+	if action == Remove {
+		taken = nil
+	}
+	if _, err := b.admitToTake(ctx, &who, taken, nil); err != nil {
+		return err
+	}
 	if action == Remove || action == Replace && len(names) == 0 {
 		if _, err := b.findGroup(who.Topic, who.Group); b.mayCreate(err) {
 			return nil // there is nothing to drop
@@ -180,7 +187,8 @@ func (s share) changes(seat credit.Seat, action SubscribeAction) bool {
 	return seat.Digest != s.digest || seat.Listed != len(s.names) || seat.Evicted > 0
 }
 
-// An Eviction says that a consumer has lost a mailbox of an exclusive group.
+// An Eviction says that a consumer has lost a mailbox of an exclusive group. Its name is as
+// [access.Caller.Own] gives it.
 type Eviction struct{ Topic, Group, Consumer, Mailbox string }
 
 // OnEviction has notify called for each eviction once it is durable, and again

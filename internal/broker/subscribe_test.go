@@ -248,7 +248,7 @@ func TestLeavingReturnsLeasesAtNoCost(t *testing.T) {
 
 				r.refused(r.Leave(r.ctx, topic, "agents", "leaver"), fault.ConsumerNotFound)
 				r.ok(r.Leave(r.ctx, "", "agents", "leaver"))
-				r.Heartbeat("agents", "leaver")
+				r.Heartbeat(r.ctx, "agents", "leaver")
 				r.equal("consumers", r.agents.consumerNames(), []string{"w"})
 			})
 		})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/patch"
@@ -97,11 +98,22 @@ func (t *topic) describe() Topic {
 // PutTopic creates a topic or changes its settings, for its existing mailboxes
 // too.
 func (b *Broker) PutTopic(ctx context.Context, name string, settings TopicPatch) (Topic, bool, error) {
+	if err := b.need(ctx, access.Admin, name, access.All, access.All); err != nil {
+		return Topic{}, false, err
+	}
 	t, created, err := b.putTopic(ctx, name, &settings, false)
 	if err != nil {
 		return Topic{}, false, err
 	}
+	b.audit(ctx, putAction(created, "topic"), "topic", name, "settings", fmt.Sprintf("%+v", t.record.Load().TopicSettings))
 	return t.describe(), created, nil
+}
+
+func putAction(created bool, what string) string {
+	if created {
+		return "create " + what
+	}
+	return "edit " + what
 }
 
 // putTopic, for a first use, leaves alone a topic that another has just created.
@@ -165,8 +177,15 @@ func (b *Broker) findTopic(name string) (*topic, error) {
 // useTopic is findTopic for a use that creates the topic, with this type.
 func (b *Broker) useTopic(ctx context.Context, name string, kind TopicType) (*topic, error) {
 	t, err := b.findTopic(name)
-	if b.mayCreate(err) {
-		t, _, err = b.putTopic(ctx, name, &TopicPatch{Type: patch.Set(kind)}, true)
+	if !b.mayCreate(err) {
+		return t, err
+	}
+	if err := b.need(ctx, access.Admin, name, access.All, access.All); err != nil {
+		return nil, fault.New(fault.CodeOf(err), "topic %q does not exist, and to create it, %v", name, err)
+	}
+	t, created, err := b.putTopic(ctx, name, &TopicPatch{Type: patch.Set(kind)}, true)
+	if created && err == nil {
+		b.audit(ctx, "create topic on first use", "topic", name, "type", kind)
 	}
 	return t, err
 }
@@ -178,7 +197,10 @@ func (b *Broker) mayCreate(err error) bool {
 }
 
 // Topic returns a topic's settings.
-func (b *Broker) Topic(_ context.Context, name string) (Topic, error) {
+func (b *Broker) Topic(ctx context.Context, name string) (Topic, error) {
+	if err := b.needSome(ctx, access.AnyRight, name, ""); err != nil {
+		return Topic{}, err
+	}
 	t, err := b.findTopic(name)
 	if err != nil {
 		return Topic{}, err
@@ -186,13 +208,26 @@ func (b *Broker) Topic(_ context.Context, name string) (Topic, error) {
 	return t.describe(), nil
 }
 
-// Topics lists the topics by name.
-func (b *Broker) Topics(_ context.Context, page Page) (topics []Topic, next string, err error) {
-	return pageOf(b.catalog.allTopics(), page, (*topic).describe)
+// Topics lists by name the topics on which the caller has a grant.
+func (b *Broker) Topics(ctx context.Context, page Page) (topics []Topic, next string, err error) {
+	c, err := b.Caller(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	all := b.catalog.allTopics()
+	maps.DeleteFunc(all, func(name string, _ *topic) bool { return c.NeedSome(access.AnyRight, name, "") != nil })
+	return pageOf(all, page, (*topic).describe)
 }
 
 // Route returns the type of a topic, or "" for one that first use would create.
-func (b *Broker) Route(_ context.Context, name string) (TopicType, error) {
+func (b *Broker) Route(ctx context.Context, name string) (TopicType, error) {
+	c, err := b.Caller(ctx)
+	if err != nil {
+		return "", err
+	}
+	if err := c.NeedSome(access.AnyRight, name, ""); err != nil && (!isWindow(name) || b.checkWindow(c, name) != nil) {
+		return "", err
+	}
 	switch t, err := b.findTopic(name); {
 	case err == nil:
 		return t.record.Load().Type, nil
@@ -208,7 +243,10 @@ func (b *Broker) Route(_ context.Context, name string) (TopicType, error) {
 // DeleteTopic removes a topic and all that it holds. Without force it is refused
 // while the topic has groups.
 func (b *Broker) DeleteTopic(ctx context.Context, name string, force bool) error {
-	return b.catalog.edit(ctx, func() (*change, error) {
+	if err := b.need(ctx, access.Admin, name, access.All, access.All); err != nil {
+		return err
+	}
+	err := b.catalog.edit(ctx, func() (*change, error) {
 		t, err := b.findTopic(name)
 		if err != nil {
 			return nil, err
@@ -219,6 +257,7 @@ func (b *Broker) DeleteTopic(ctx context.Context, name string, force bool) error
 		}
 		return &change{dropTopic: t, dropGroups: slices.Collect(maps.Values(groups))}, nil
 	})
+	return b.audited(ctx, err, "delete topic", "topic", name, "force", force)
 }
 
 func groupsInTheWay(topic string, groups []string) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
 )
@@ -27,6 +28,9 @@ type SupersedeWatch struct {
 // watch falls thousands behind, or a shard changes hands before it has caught up, it
 // misses those that have been settled meanwhile.
 func (b *Broker) WatchSupersedes(ctx context.Context, topic, name string) (*SupersedeWatch, error) {
+	if err := b.need(ctx, access.Consume|access.Read, topic, name, ""); err != nil {
+		return nil, err
+	}
 	t, err := b.findTopic(topic)
 	if isWindow(topic) {
 		err = errWindow(topic)

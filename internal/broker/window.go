@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -56,7 +57,8 @@ func (b *Broker) openWindow(ctx context.Context, name string) error {
 	})
 }
 
-// lookUp replaces a stub with its letter. It returns nil if the letter is gone.
+// lookUp replaces a stub with its letter. It returns nil if the letter is gone, or not the
+// caller's to read.
 func (b *Broker) lookUp(ctx context.Context, m *Message) (*Origin, error) {
 	var stub shard.Stub
 	if err := codec.Decode(m.Body, stub.Code); err != nil {
@@ -65,6 +67,11 @@ func (b *Broker) lookUp(ctx context.Context, m *Message) (*Origin, error) {
 	g, before := b.catalog.groupByID(stub.Group), stub.Letter
 	if m.Body, before.At = nil, before.At-1; g == nil {
 		return nil, nil
+	}
+	if err := b.need(ctx, access.Read, g.topic.record.Load().name, before.Mailbox, g.record.Load().name); fault.CodeOf(err) == fault.Forbidden {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 	page, err := shard.Do(ctx, b.shardOf(before.Mailbox), shard.Letters{
 		Group: stub.Group, Mailbox: before.Mailbox, Offset: &before.Offset, After: before, Limit: 1, MaxBytes: 1,
@@ -93,8 +100,12 @@ func (b *Broker) lookUpAll(ctx context.Context, g *group, stubs []Delivery) (fou
 			gone.Receipts = append(gone.Receipts, d.Receipt)
 		}
 	}
-	if len(gone.Receipts) > 0 {
-		_, err = b.Settle(ctx, gone)
+	if len(gone.Receipts) == 0 {
+		return found, nil
+	}
+	settling, err := b.startSettle(access.Anyone, gone)
+	if err == nil {
+		_, err = settling.Wait(ctx)
 	}
 	return found, err
 }

@@ -59,9 +59,7 @@ once. Either way, nothing that was acknowledged is lost.`,
 			if err := checkCluster(cmd, &cfg); err != nil {
 				return err
 			}
-			if os.Getenv("CUBBY_ROOT_SECRET") != "" {
-				return errors.New("CUBBY_ROOT_SECRET is set, but this version has no access control and would let anyone in: unset it to run an open broker")
-			}
+			cfg.RootSecret, cfg.OldRootSecret = os.Getenv("CUBBY_ROOT_SECRET"), os.Getenv("CUBBY_OLD_ROOT_SECRET")
 			cfg.Version = version()
 			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 			return serve(cmd, cfg)

@@ -291,7 +291,7 @@ func TestAFullDiskDoesNotRefuseARepeat(t *testing.T) {
 	c := newWorld(t).connect("c", Connect{})
 	req := Request{Packet: 1, Message: &Message{Topic: "a", QoS: 2}}
 	c.ok(c.submit(req))
-	req.NoSpace = &fault.Error{Code: fault.DiskFull}
+	req.Refusal = &fault.Error{Code: fault.DiskFull}
 	c.ok(c.submit(req))
 	req.Packet++
 	c.equal("a new one", fault.CodeOf(c.submit(req)), fault.DiskFull)

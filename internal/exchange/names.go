@@ -49,21 +49,24 @@ func CheckFilter(filter string) error {
 
 // matches follows section 4.7 of the standard.
 func matches(filter, topic string) bool {
-	if topic[0] == '$' && (filter[0] == '+' || filter[0] == '#') {
-		return false
-	}
+	return (topic[0] != '$' || filter[0] != '+' && filter[0] != '#') && Covers(filter, topic)
+}
+
+// Covers reports whether a filter matches a topic, or all that another filter does. Unlike in a
+// subscription, a wildcard also stands for a first level that starts with $.
+func Covers(filter, inner string) bool {
 	for {
 		want, filterRest, filterGoesOn := strings.Cut(filter, "/")
-		level, topicRest, topicGoesOn := strings.Cut(topic, "/")
+		level, innerRest, innerGoesOn := strings.Cut(inner, "/")
 		switch {
 		case want == "#":
 			return true
-		case want != "+" && want != level:
+		case level == "#" || want != "+" && want != level:
 			return false
-		case !filterGoesOn || !topicGoesOn:
-			return !topicGoesOn && (!filterGoesOn || filterRest == "#")
+		case !filterGoesOn || !innerGoesOn:
+			return !innerGoesOn && (!filterGoesOn || filterRest == "#")
 		}
-		filter, topic = filterRest, topicRest
+		filter, inner = filterRest, innerRest
 	}
 }
 

@@ -28,8 +28,8 @@ type Request struct {
 	Subscription *Subscription `cbor:",omitempty"`
 	// Final says that a refusal ends the connection, so that nothing after it may be done.
 	Final bool `cbor:",omitempty"`
-	// NoSpace, if set, refuses a publish that is not a repeat.
-	NoSpace *fault.Error `cbor:",omitempty"`
+	// Refusal, if set, is the result of a subscription, or of a publish that is not a repeat.
+	Refusal *fault.Error `cbor:",omitempty"`
 }
 
 // A Result is what came of a request.
@@ -57,7 +57,7 @@ func (x *Exchange) Submit(now mailbox.Time, ref Ref, requests []Request) ([]Resu
 			if _, isRepeat := s.inbound[req.Packet]; isRepeat && req.Message.QoS == 2 {
 				break
 			}
-			if err = req.NoSpace.Err(); err == nil {
+			if err = req.Refusal.Err(); err == nil {
 				err = x.publish(s, req.Message, false)
 			}
 			if err == nil && req.Message.QoS == 2 {
@@ -69,7 +69,9 @@ func (x *Exchange) Submit(now mailbox.Time, ref Ref, requests []Request) ([]Resu
 		case Release:
 			result.Unknown = !x.release(s, req.Packet)
 		case Subscribe:
-			err = x.subscribe(s, *req.Subscription)
+			if err = req.Refusal.Err(); err == nil {
+				err = x.subscribe(s, *req.Subscription)
+			}
 		case Unsubscribe:
 			result.Unknown = !x.unsubscribe(s, req.Subscription.Filter)
 		}

@@ -95,6 +95,7 @@ type Connect struct {
 	Ref
 	Host      string
 	Clean     bool
+	List      bool
 	Expiry    time.Duration
 	Will      *Message
 	WillDelay time.Duration
@@ -107,6 +108,8 @@ type Connected struct {
 	Waiting bool
 	// Mailboxes has its subscriptions to those, which the exchange only stores.
 	Mailboxes []Subscription
+	// Filters has those of the others, if it was asked to list them.
+	Filters []string
 }
 
 // Connect gives a session to a connection, and takes it from any other.
@@ -142,6 +145,8 @@ func (x *Exchange) Connect(now mailbox.Time, req *Connect) (Connected, error) {
 	for _, filter := range slices.Sorted(maps.Keys(s.subscriptions)) {
 		if _, rest := SplitShare(filter); IsMailbox(rest) {
 			got.Mailboxes = append(got.Mailboxes, *s.subscriptions[filter])
+		} else if req.List {
+			got.Filters = append(got.Filters, filter)
 		}
 	}
 	return got, nil

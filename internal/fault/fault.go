@@ -28,8 +28,12 @@ const (
 	InvalidLane     Code = "invalid_lane"
 	InvalidDelay    Code = "invalid_delay"
 	InvalidHandle   Code = "invalid_handle"
+	InvalidGrant    Code = "invalid_grant"
 	WrongType       Code = "wrong_topic_type"
 	Unsupported     Code = "unsupported"
+
+	Unauthenticated Code = "unauthenticated"
+	Forbidden       Code = "forbidden"
 
 	TopicNotFound    Code = "topic_not_found"
 	GroupNotFound    Code = "group_not_found"
@@ -37,6 +41,7 @@ const (
 	MessageNotFound  Code = "message_not_found"
 	ConsumerNotFound Code = "consumer_not_found"
 	LaneNotFound     Code = "lane_not_found"
+	KeyNotFound      Code = "key_not_found"
 
 	IDConflict     Code = "id_conflict"
 	TopicHasGroups Code = "topic_has_groups"
@@ -45,6 +50,7 @@ const (
 	Replaced       Code = "replaced"
 	FilterConflict Code = "filter_conflict"
 	TooLate        Code = "too_late"
+	KeyExists      Code = "key_exists"
 
 	MessageTooLarge    Code = "message_too_large"
 	PropertiesTooLarge Code = "properties_too_large"
@@ -55,6 +61,8 @@ const (
 	TooManyGroups        Code = "too_many_groups"
 	TooManyLanes         Code = "too_many_lanes"
 	TooManySubscriptions Code = "too_many_subscriptions"
+	TooManyKeys          Code = "too_many_keys"
+	RateLimited          Code = "rate_limited"
 	Overloaded           Code = "overloaded"
 
 	DiskFull Code = "disk_full"
@@ -73,6 +81,7 @@ type Kind uint8
 const (
 	KindInternal    Kind = iota // report it
 	KindInvalid                 // correct the request
+	KindDenied                  // get a key that may do it
 	KindNotFound                // create what it names
 	KindConflict                // look at the current state
 	KindTooLarge                // send less
@@ -85,15 +94,17 @@ func (c Code) Kind() Kind {
 	switch c {
 	case InvalidArgument, InvalidTopic, InvalidMailbox, InvalidGroup, InvalidConsumer, InvalidID,
 		InvalidTag, InvalidKey, InvalidProperty, InvalidLease, InvalidReceipt, InvalidSetting,
-		InvalidFilter, InvalidLane, InvalidDelay, InvalidHandle, WrongType, Unsupported:
+		InvalidFilter, InvalidLane, InvalidDelay, InvalidHandle, InvalidGrant, WrongType, Unsupported:
 		return KindInvalid
-	case TopicNotFound, GroupNotFound, MailboxNotFound, MessageNotFound, ConsumerNotFound, LaneNotFound:
+	case Unauthenticated, Forbidden:
+		return KindDenied
+	case TopicNotFound, GroupNotFound, MailboxNotFound, MessageNotFound, ConsumerNotFound, LaneNotFound, KeyNotFound:
 		return KindNotFound
-	case IDConflict, TopicHasGroups, NothingToDo, EarlierRefused, Replaced, FilterConflict, TooLate:
+	case IDConflict, TopicHasGroups, NothingToDo, EarlierRefused, Replaced, FilterConflict, TooLate, KeyExists:
 		return KindConflict
 	case MessageTooLarge, PropertiesTooLarge, RequestTooLarge:
 		return KindTooLarge
-	case MailboxFull, TooManyMailboxes, TooManyGroups, TooManyLanes, TooManySubscriptions, Overloaded:
+	case MailboxFull, TooManyMailboxes, TooManyGroups, TooManyLanes, TooManySubscriptions, TooManyKeys, RateLimited, Overloaded:
 		return KindExhausted
 	case DiskFull, Unavailable, OutcomeUnknown:
 		return KindUnavailable

@@ -64,6 +64,7 @@ func (s *Step) applyDeleted(e *Event) {
 	} else {
 		s.count(0, LostToDeletion, e.N)
 	}
+	s.forgetBelow(m.End)
 	*m = Mailbox{Name: m.Name}
 }
 
@@ -107,7 +108,8 @@ func (s *Step) applyAppended(e *Event) {
 // window, never on the backlog.
 func (s *Step) raiseFloor(c *Cursor, control *Message) {
 	s.count(c.Group, SupersededMessages, int64(c.wouldSkip(control.Offset)))
-	s.discard(c, func(d *Delivery) bool { return !d.InFlight })
+	s.discard(c, IsSuperseded, func(d *Delivery) bool { return !d.InFlight })
+	s.note(c.Group, c.Next, control.Offset, IsSuperseded)
 	c.Next, c.Floor = control.Offset+1, control.Offset+1
 	c.Open = append(c.Open, Delivery{Offset: control.Offset, SentAt: control.SentAt, Control: true})
 }
@@ -117,13 +119,14 @@ func (s *Step) applyTrimmed(e *Event) {
 	for i := range m.Cursors {
 		c := &m.Cursors[i]
 		before := m.State(c)
-		s.discard(c, func(d *Delivery) bool { return d.Offset < e.Offset })
+		s.discard(c, IsSkipped, func(d *Delivery) bool { return d.Offset < e.Offset })
 		c.Next = max(c.Next, e.Offset)
 		s.noteState(c, before)
 	}
 	m.First, m.FirstAt = e.Offset, e.Time
 	m.Bytes -= e.Bytes
 	m.Log.cut(e.Offset)
+	s.forgetBelow(e.Offset)
 	s.count(0, LostToRetention, e.N)
 }
 
@@ -139,6 +142,8 @@ func (s *Step) applyOpened(e *Event) {
 	boundary := max(m.First+1, m.Floor) - 1
 	s.count(c.Group, SupersededMessages, int64(boundary-m.First))
 	s.count(c.Group, Skipped, int64(c.Next-boundary)-int64(len(c.Open)))
+	s.note(c.Group, m.First, boundary, IsSuperseded)
+	s.note(c.Group, boundary+uint64(len(c.Open)), c.Next, IsSkipped)
 }
 
 func (s *Step) applyToCursor(c *Cursor, e *Event) {
@@ -178,11 +183,16 @@ func (s *Step) applyRewound(c *Cursor, e *Event) {
 		switch {
 		case c.Superseded(d.Offset):
 			s.count(c.Group, SupersededMessages, 1)
+			s.note(c.Group, d.Offset, d.Offset+1, IsSuperseded)
 		case d.Control:
 			control = []Delivery{{Offset: d.Offset, SentAt: d.SentAt, Control: true}}
 		case d.Offset < e.Offset:
 			s.count(c.Group, Skipped, 1)
+			s.note(c.Group, d.Offset, d.Offset+1, IsSkipped)
 		}
+	}
+	if s.note(c.Group, c.Next, e.Offset, IsSkipped); !s.Box.history.isEmpty() {
+		s.note(c.Group, e.Offset, c.Next, IsAcked) // wipes the slate
 	}
 	s.count(c.Group, Skipped, int64(e.Offset)-int64(c.Next))
 	c.Open, c.Next, c.Epoch = control, e.Offset, e.Epoch
@@ -201,6 +211,7 @@ func (s *Step) applyLeased(c *Cursor, e *Event) {
 	d.InFlight, d.Paid, d.Evicted = true, false, false
 	c.Last, c.Yields = e.Lease.Holder, 0
 	s.countInLane(c.Group, d.Lane, Delivered)
+	s.count(c.Group, Waited, s.microsecondsSince(d.SentAt))
 }
 
 func (s *Step) applyReturned(c *Cursor, e *Event) {
@@ -237,7 +248,7 @@ func (s *Step) applyReturned(c *Cursor, e *Event) {
 			later.Serial = 0
 		}
 	}
-	skipped := s.discard(c, func(d *Delivery) bool { return !d.InFlight && c.Superseded(d.Offset) })
+	skipped := s.discard(c, IsSuperseded, func(d *Delivery) bool { return !d.InFlight && c.Superseded(d.Offset) })
 	s.count(c.Group, SupersededMessages, skipped)
 }
 
@@ -247,6 +258,7 @@ func (s *Step) applySettled(c *Cursor, e *Event) {
 		lane = cmp.Or(lane, c.Open[i].Lane)
 		if e.Cause == ByAck {
 			s.endLease(c, &c.Open[i])
+			s.count(c.Group, Worked, s.microsecondsSince(c.Open[i].LeasedAt))
 		} else {
 			s.revokeLease(c, &c.Open[i])
 			c.receipts.void(c.Open[i].Serial)
@@ -260,10 +272,13 @@ func (s *Step) applySettled(c *Cursor, e *Event) {
 		s.countInLane(c.Group, lane, Acked)
 	case ByDeadLetter:
 		s.countInLane(c.Group, lane, DeadLettered)
+		s.note(c.Group, e.Offset, e.Offset+1, IsDead)
 	case ByFilter:
 		s.countInLane(c.Group, lane, Filtered)
+		s.note(c.Group, e.Offset, e.Offset+1, IsFiltered)
 	default:
 		s.count(c.Group, Skipped, 1)
+		s.note(c.Group, e.Offset, e.Offset+1, IsSkipped)
 	}
 }
 
@@ -288,7 +303,7 @@ func (s *Step) revokeLease(c *Cursor, d *Delivery) *Revocation {
 
 // discard drops the open deliveries that match, voids their receipts, and
 // returns how many there were.
-func (s *Step) discard(c *Cursor, match func(*Delivery) bool) int64 {
+func (s *Step) discard(c *Cursor, status Status, match func(*Delivery) bool) int64 {
 	before := len(c.Open)
 	c.Open = slices.DeleteFunc(c.Open, func(d Delivery) bool {
 		if !match(&d) {
@@ -296,6 +311,7 @@ func (s *Step) discard(c *Cursor, match func(*Delivery) bool) int64 {
 		}
 		s.revokeLease(c, &d)
 		c.receipts.void(d.Serial)
+		s.note(c.Group, d.Offset, d.Offset+1, status)
 		return true
 	})
 	return int64(before - len(c.Open))

@@ -44,12 +44,15 @@ func (m *Mailbox) CodeHead(c *codec.Coder) {
 
 // codeExtras is for what few mailboxes have.
 func (m *Mailbox) codeExtras(c *codec.Coder) {
-	overrides, holds := m.Overrides != nil, m.holding != nil
-	if codec.Flags(c, &overrides, &holds); overrides {
+	overrides, holds, hasHistory := m.Overrides != nil, m.holding != nil, !m.history.isEmpty()
+	if codec.Flags(c, &overrides, &holds, &hasHistory); overrides {
 		codec.Optional(c, &m.Overrides, codeOverrides)
 	}
 	if holds {
 		codec.Optional(c, &m.holding, func(c *codec.Coder, h *Holding) { h.code(c) })
+	}
+	if hasHistory {
+		m.history.code(c)
 	}
 }
 

@@ -63,6 +63,7 @@ type Mailbox struct {
 	Cursors   []Cursor
 	recent    recentIDs
 	holding   *Holding
+	history   history
 
 	// Filed is the shard's note of the times under which its agenda lists this
 	// mailbox, by [Chore]. The rules only store it.
@@ -90,8 +91,8 @@ func (m *Mailbox) Backlog(c *Cursor) int64 { return int64(m.End-c.Next) + int64(
 
 // Size estimates the memory that m holds, beyond the struct itself.
 func (m *Mailbox) Size() int {
-	const perCursor, perDelivery = 160, 160
-	size := len(m.Name) + cap(m.recent) + m.Log.size
+	const perCursor, perDelivery, perSpan = 160, 160, 32
+	size := len(m.Name) + cap(m.recent) + m.Log.size + perSpan*cap(m.history.recent)
 	for i := range m.Cursors {
 		size += perCursor + perDelivery*len(m.Cursors[i].Open)
 	}

@@ -1,5 +1,7 @@
 package mailbox
 
+import "time"
+
 // A Step is one visit to a mailbox. The caller fills in the first fields, calls
 // rules, and then stores Events and acts on Effects.
 //
@@ -43,6 +45,9 @@ type Effects struct {
 	Counts []Count
 	// Ended lists the leases that are over.
 	Ended []EndedLease
+	// Pages are to be stored. Those with an End up to Forgotten, unless that is 0, are to go.
+	Pages     []Page
+	Forgotten uint64
 }
 
 // An EndedLease gives its holder room for another message.
@@ -94,6 +99,9 @@ const (
 	Skipped
 	DeadLettered
 	Filtered
+	// Waited sums the microseconds from send to delivery, and Worked those from there to an ack.
+	Waited
+	Worked
 
 	Counters // how many there are
 )
@@ -103,6 +111,7 @@ func (s *Step) Begin(box *Mailbox, topic Topic, now, stamp Time) {
 	clear(s.Events)
 	s.Box, s.Topic, s.Now, s.Stamp = box, topic, now, stamp
 	s.Events, s.Effects.Counts, s.Effects.Ended = s.Events[:0], s.Effects.Counts[:0], s.Effects.Ended[:0]
+	s.Effects.Pages, s.Effects.Forgotten = nil, 0
 }
 
 func (s *Step) emit(e Event) {
@@ -115,6 +124,8 @@ func (s *Step) count(group GroupID, counter Counter, n int64) {
 		s.Effects.Counts = append(s.Effects.Counts, Count{Group: group, Counter: counter, N: n})
 	}
 }
+
+func (s *Step) microsecondsSince(t Time) int64 { return time.Duration(s.Stamp - t).Microseconds() }
 
 func (s *Step) countInLane(group GroupID, lane string, counter Counter) {
 	s.Effects.Counts = append(s.Effects.Counts, Count{group, lane, counter, 1})

@@ -42,6 +42,8 @@ type Config struct {
 	// Advertise is the host:port that RocketMQ routes name. "" means the
 	// address that each client used.
 	Advertise string
+	// RootSecret turns access control on. OldRootSecret is the one that it replaces, if any.
+	RootSecret, OldRootSecret string
 	// Insecure allows addresses other than loopback, although the broker asks
 	// nobody for a key.
 	Insecure bool
@@ -52,6 +54,9 @@ type Config struct {
 	// Logger may be nil, which discards.
 	Logger *slog.Logger
 }
+
+// isExposable reports whether other machines may reach the broker.
+func (c Config) isExposable() bool { return c.Insecure || c.RootSecret != "" }
 
 // resolve turns a configured address into the one to bind, or nil if it is off.
 // It judges the resolved address, so a host name cannot open the broker to the
@@ -64,9 +69,9 @@ func (c Config) resolve(protocol, address string) (*net.TCPAddr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s address %q: %w", protocol, address, err)
 	}
-	if !resolved.IP.IsLoopback() && !c.Insecure {
+	if !resolved.IP.IsLoopback() && !c.isExposable() {
 		return nil, fmt.Errorf("%s address %q is not loopback, and anyone who can reach this broker can read and delete its data: "+
-			"listen on 127.0.0.1, or accept that with --insecure", protocol, address)
+			"listen on 127.0.0.1, set CUBBY_ROOT_SECRET, or accept that with --insecure", protocol, address)
 	}
 	return resolved, nil
 }

@@ -29,7 +29,7 @@ func newHTTP(b *broker.Broker, cfg Config, mqtt http.Handler) *httpFrontEnd {
 		Handler: httpapi.New(b, httpapi.Options{
 			Version:      cfg.Version,
 			Logger:       cfg.Logger,
-			AnyHost:      cfg.Insecure,
+			AnyHost:      cfg.isExposable(),
 			AllowOrigins: cfg.AllowOrigins,
 			MQTT:         mqtt,
 		}),

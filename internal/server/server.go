@@ -100,7 +100,7 @@ func (s *Server) start(ctx context.Context, cfg Config) (err error) {
 
 func (s *Server) open(ctx context.Context, cfg Config) (err error) {
 	storage := Storage{Data: cfg.Data, URLs: cfg.Stores, AllowCommitLoss: cfg.AllowCommitLoss, Shards: cfg.Shards, Logger: cfg.Logger}
-	options := broker.Options{AutoCreate: cfg.AutoCreate, Memory: cfg.Memory, Logger: cfg.Logger}
+	options := broker.Options{AutoCreate: cfg.AutoCreate, Memory: cfg.Memory, RootSecret: cfg.RootSecret, OldRootSecret: cfg.OldRootSecret, Logger: cfg.Logger}
 	if len(cfg.Stores) > 0 {
 		return s.join(ctx, cfg, storage, options)
 	}

@@ -26,6 +26,7 @@ import (
 //	topic name 0 last-offset          a chunk of its messages
 //	topic 0 name 0 until id           a message that a queue holds; bulk, like chunks
 //	topic n name                      it has an unsettled supersede
+//	topic y name 0 end number         a page of why its messages were not acked
 //	topic r day name 0 request-id     the result of a request
 //	topic g group q class …           a ready list
 //	topic g group u …                 the list of queues to deal from
@@ -89,6 +90,8 @@ func wholeTopicKeys(id TopicID) []key {
 func chunksKey(id TopicID, name string) key   { return make(key, 0, len(name)+16).chunks(id, name) }
 func headKey(id TopicID, name string) key     { return make(key, 0, len(name)+8).head(id, name) }
 func requestDayKey(id TopicID, day int64) key { return topicKey(id, 'r').number(uint64(day)) }
+
+func historyKey(id TopicID, name string) key { return topicKey(id, 'y').name(name) }
 
 func unsettledKey(id TopicID) key { return topicKey(id, 'n') }
 

@@ -39,8 +39,9 @@ func (e *loop) putRow(k key, value []byte) {
 }
 
 // clearRows deletes the rows that start with prefix.
-func (e *loop) clearRows(prefix key) {
-	span := prefix.span()
+func (e *loop) clearRows(prefix key) { e.clearSpan(prefix.span()) }
+
+func (e *loop) clearSpan(span store.Span) {
 	for _, change := range e.rows.within(span) {
 		e.rows.changed.Delete(change)
 	}

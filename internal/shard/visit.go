@@ -89,6 +89,7 @@ func (e *loop) endStep(b *box) {
 	if len(e.step.Events) > 0 {
 		e.touch(b)
 		e.absorb(b)
+		e.keepHistory(b)
 		e.recheckLists()
 	}
 	e.tally(b, +1)

@@ -10,6 +10,9 @@ import (
 )
 
 func (a *api) backup(c *call) error {
+	if err := a.broker.CheckExport(c.ctx); err != nil {
+		return err
+	}
 	defer a.backups.Add(-1)
 	if a.backups.Add(1) > a.limits.backups {
 		return fault.New(fault.Overloaded, "%d backups are being taken, which is the limit; retry when one has ended", a.limits.backups)

@@ -14,9 +14,10 @@ import (
 // reportTimeout keeps a stuck shard from failing a scrape.
 const reportTimeout = 3 * time.Second
 
-// figures collects the broker's figures at each scrape. While they are not to be
+// figures collects the broker's figures for one scrape. While they are not to be
 // had it leaves them out, so that the other metrics still tell what is going on.
 type figures struct {
+	ctx    context.Context
 	broker *broker.Broker
 	logger *slog.Logger
 }
@@ -26,7 +27,7 @@ func (figures) Describe(chan<- *prometheus.Desc) {}
 
 // Collect sends the figures of every topic, group and lane.
 func (f figures) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
+	ctx, cancel := context.WithTimeout(f.ctx, reportTimeout)
 	defer cancel()
 	topics, err := f.broker.Report(ctx)
 	var ready float64
@@ -88,6 +89,8 @@ func collectGroup(s series, stats broker.GroupStats) {
 	s.counter("cubby_group_acked_total", "Deliveries acked.", stats.Acked)
 	s.counter("cubby_group_nacked_total", "Deliveries nacked.", stats.Nacked)
 	s.counter("cubby_group_lapsed_total", "Leases that ran out.", stats.Lapsed)
+	s.counter("cubby_group_wait_microseconds_total", "The time from send to delivery, summed over deliveries.", stats.WaitedMicroseconds)
+	s.counter("cubby_group_work_microseconds_total", "The time from delivery to ack, summed over acks.", stats.WorkedMicroseconds)
 	s.counter("cubby_group_superseded_total", "Messages skipped by a supersede.", stats.Superseded)
 	s.counter("cubby_group_skipped_total", "Messages skipped by an operator or a start option.", stats.Skipped)
 	s.counter("cubby_group_filtered_total", "Messages rejected by a filter.", stats.Filtered)

@@ -11,7 +11,7 @@ import (
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
 
-// A guard keeps other sites' pages away from a broker that trusts whoever can
+// A guard keeps other sites' pages away from the broker, which may trust whoever can
 // reach it. It reads the same headers as [http.CrossOriginProtection], but covers
 // GET as well, because reading a mailbox is not harmless.
 type guard struct {
@@ -65,7 +65,7 @@ func (g guard) admit(reply http.Header, r *http.Request) error {
 		reply.Set("Vary", "Origin")
 		return nil
 	}
-	if !isCrossOrigin(r, origin) || isLinkToFrontPage(r) {
+	if !isCrossOrigin(r, origin) || isLinkToConsole(r) {
 		return nil
 	}
 	if origin == "" {
@@ -98,8 +98,9 @@ func isCrossOrigin(r *http.Request, origin string) bool {
 	}
 }
 
-func isLinkToFrontPage(r *http.Request) bool {
-	return r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
+func isLinkToConsole(r *http.Request) bool {
+	isPage := r.URL.Path == "/" || strings.HasPrefix(r.URL.Path, consolePath)
+	return r.Method == http.MethodGet && isPage && r.Header.Get("Sec-Fetch-Dest") == "document"
 }
 
 func isPreflight(r *http.Request) bool {
@@ -110,7 +111,7 @@ func isPreflight(r *http.Request) bool {
 func preflight(c *call) error {
 	header := c.w.Header()
 	header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
-	header.Set("Access-Control-Allow-Headers", "Content-Type, Cache-Control, Last-Event-ID")
+	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Cache-Control, Last-Event-ID")
 	header.Set("Access-Control-Allow-Private-Network", "true")
 	header.Set("Access-Control-Max-Age", "600")
 	return c.reply(&noContent{})

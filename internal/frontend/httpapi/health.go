@@ -2,8 +2,12 @@ package httpapi
 
 import "github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 
-func (a *api) index(*call) (wire.Index, error) {
-	return wire.Index{Name: "cubby", Version: a.version, Instance: a.broker.Instance(), OpenAPI: "/openapi.json"}, nil
+func (a *api) frontPage(c *call) error {
+	if a.console == nil {
+		return noRoute(c)
+	}
+	a.console.ServeHTTP(c.w, c.r)
+	return nil
 }
 
 func health(*call) (wire.Health, error) {

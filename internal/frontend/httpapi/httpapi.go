@@ -33,7 +33,17 @@ type Options struct {
 	AllowOrigins []string
 	// MQTT, if set, serves /mqtt to the hosts and origins that may use the API.
 	MQTT http.Handler
+	// Console, if set, serves / and all under /console/ to the hosts that may. It signs its own users in.
+	Console http.Handler
+	// RequestTimeout bounds a call that does not wait by design. Zero is [DefaultRequestTimeout].
+	RequestTimeout time.Duration
 }
+
+// DefaultRequestTimeout is as long as the largest body may take to arrive.
+const DefaultRequestTimeout = time.Minute
+
+// consolePath starts the path of each of the console's pages but the first.
+const consolePath = "/console/"
 
 // limits bound what clients can tie up.
 type limits struct {
@@ -65,6 +75,9 @@ type api struct {
 	metrics *metrics
 	mux     *http.ServeMux
 	openAPI func() ([]byte, error)
+	console http.Handler
+
+	requestTimeout time.Duration
 
 	sendMemory, otherMemory budget
 	streams, backups        atomic.Int64
@@ -74,19 +87,23 @@ type api struct {
 // its server needs no ReadTimeout or WriteTimeout. Event streams and waiting
 // receives end when b is drained.
 func New(b *broker.Broker, opts Options) http.Handler {
-	return newAPI(b, opts, defaultLimits)
+	limits := defaultLimits
+	limits.readTimeout = cmp.Or(opts.RequestTimeout, limits.readTimeout)
+	return newAPI(b, opts, limits)
 }
 
 func newAPI(b *broker.Broker, opts Options, limits limits) *api {
 	a := &api{
-		broker:      b,
-		version:     cmp.Or(opts.Version, "dev"),
-		logger:      cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		limits:      limits,
-		guard:       newGuard(opts),
-		mux:         http.NewServeMux(),
-		sendMemory:  budget{limit: limits.sendMemory},
-		otherMemory: budget{limit: limits.otherMemory},
+		broker:         b,
+		version:        cmp.Or(opts.Version, "dev"),
+		logger:         cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		limits:         limits,
+		guard:          newGuard(opts),
+		mux:            http.NewServeMux(),
+		console:        opts.Console,
+		requestTimeout: cmp.Or(opts.RequestTimeout, DefaultRequestTimeout),
+		sendMemory:     budget{limit: limits.sendMemory},
+		otherMemory:    budget{limit: limits.otherMemory},
 	}
 	a.metrics = newMetrics(a)
 	routes := a.routes()
@@ -102,6 +119,9 @@ func newAPI(b *broker.Broker, opts Options, limits limits) *api {
 	}
 	if opts.MQTT != nil {
 		a.mux.Handle("/mqtt", opts.MQTT)
+	}
+	if opts.Console != nil {
+		a.mux.Handle(consolePath, opts.Console)
 	}
 	a.mux.Handle("/", a.handler(unrouted, noRoute))
 	return a
@@ -119,7 +139,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	err := a.guard.admit(w.Header(), r)
-	if err == nil {
+	if err == nil && !strings.HasPrefix(r.URL.Path, consolePath) {
 		r = keepEscapes(r)
 		err = checkPath(r.URL.Path)
 	}

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"log/slog"
-	"net/http"
 	"strconv"
 	"time"
 
@@ -20,7 +19,7 @@ const unrouted = "none"
 
 type metrics struct {
 	requests, refusals *prometheus.CounterVec
-	handler            http.Handler
+	registry           *prometheus.Registry
 }
 
 func newMetrics(a *api) *metrics {
@@ -28,7 +27,6 @@ func newMetrics(a *api) *metrics {
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		figures{a.broker, a.logger},
 	)
 	add := promauto.With(registry)
 	add.NewGauge(prometheus.GaugeOpts{
@@ -49,10 +47,7 @@ func newMetrics(a *api) *metrics {
 		refusals: add.NewCounterVec(prometheus.CounterOpts{
 			Name: "cubby_http_refusals_total", Help: "Refused HTTP requests, and refused messages of batches.",
 		}, []string{"code"}),
-		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-			ErrorHandling: promhttp.ContinueOnError,
-			ErrorLog:      slog.NewLogLogger(a.logger.Handler(), slog.LevelWarn),
-		}),
+		registry: registry,
 	}
 }
 
@@ -65,7 +60,15 @@ func (m *metrics) countRefusal(code fault.Code) {
 }
 
 func (m *metrics) serve(c *call) error {
+	if err := c.api.broker.CheckMonitor(c.ctx); err != nil {
+		return err
+	}
+	ofBroker := prometheus.NewRegistry()
+	ofBroker.MustRegister(figures{c.ctx, c.api.broker, c.api.logger})
 	c.setWriteDeadline(time.Now().Add(reportTimeout + c.api.limits.writeTimeout))
-	m.handler.ServeHTTP(c.w, c.r)
+	promhttp.HandlerFor(prometheus.Gatherers{m.registry, ofBroker}, promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError,
+		ErrorLog:      slog.NewLogLogger(c.api.logger.Handler(), slog.LevelWarn),
+	}).ServeHTTP(c.w, c.r)
 	return nil
 }

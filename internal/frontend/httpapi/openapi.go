@@ -32,7 +32,11 @@ func describe(version string, routes []route) ([]byte, error) {
 				"whatever its content type. Every refusal is an RFC 9457 problem with a stable code.",
 			License: &huma.License{Name: "Apache-2.0", Identifier: "Apache-2.0"},
 		},
-		Components: &huma.Components{Schemas: schemas.Registry},
+		Components: &huma.Components{Schemas: schemas.Registry, SecuritySchemes: map[string]*huma.SecurityScheme{
+			"key":   {Type: "http", Scheme: "basic", Description: "A key's id and secret. An open broker needs none."},
+			"token": {Type: "http", Scheme: "bearer", Description: "From POST /v1/tokens."},
+			"query": {Type: "apiKey", In: "query", Name: tokenParam, Description: "A token, for an EventSource."},
+		}},
 	}
 	for _, route := range routes {
 		document.AddOperation(schemas.operation(route))
@@ -47,6 +51,7 @@ var pathParams = []param{
 	newParam[string]("group", "A group of the topic."),
 	newParam[string]("lane", "A lane of the group: 1 to 64 letters, digits, - and _."),
 	newParam[string]("name", "A consumer of the group."),
+	newParam[string]("id", "A key."),
 	newParam[uint64]("offset", "A message's place in the mailbox."),
 }
 
@@ -63,6 +68,7 @@ func newSchemas() schemas {
 	alias[wire.Setting[string], orNull[string]](s)
 	alias[wire.Setting[wire.Duration], orNull[wire.Duration]](s)
 	alias[wire.Setting[[]wire.Duration], orNull[[]wire.Duration]](s)
+	alias[wire.Setting[[]wire.Grant], orNull[[]wire.Grant]](s)
 	alias[wire.Setting[[]wire.RulePatch], orNull[[]wire.RulePatch]](s)
 	return s
 }
@@ -83,6 +89,9 @@ func (s schemas) operation(r route) *huma.Operation {
 		Description: r.doc,
 		Responses:   s.responses(r),
 	}
+	if !r.public {
+		op.Security = []map[string][]string{{"key": {}}, {"token": {}}, {"query": {}}}
+	}
 	inPath := slices.DeleteFunc(slices.Clone(pathParams), func(p param) bool { return !strings.Contains(r.path, "{"+p.name+"}") })
 	op.Parameters = slices.Concat(s.params("path", inPath), s.params("query", r.query), s.params("header", r.headers))
 	if r.action.request != nil {
@@ -99,7 +108,7 @@ func (s schemas) params(in string, params []param) []*huma.Param {
 
 func (s schemas) responses(r route) map[string]*huma.Response {
 	responses := map[string]*huma.Response{"default": {
-		Description: "Refused: 400 bad input, 403 a foreign page or host, 404 not found, 409 a conflict, " +
+		Description: "Refused: 400 bad input, 401 no valid key, 403 no right, or a foreign page or host, 404 not found, 409 a conflict, " +
 			"413 too large, 429 a quota or overload, 503 storage or a shard is unavailable.",
 		Content: content(wire.ProblemType, s.of(reflect.TypeFor[wire.Problem]())),
 	}}
@@ -116,7 +125,9 @@ func (s schemas) responses(r route) map[string]*huma.Response {
 		body = &huma.Schema{Type: huma.TypeString}
 	}
 	responses["200"] = &huma.Response{Description: "Done.", Content: content(r.action.contentType, body)}
-	if r.method == http.MethodPut {
+	if r.id == "createKey" {
+		responses = map[string]*huma.Response{"default": responses["default"], "201": responses["200"]}
+	} else if r.method == http.MethodPut && r.path != keyPath {
 		responses["201"] = &huma.Response{Description: "Created.", Content: responses["200"].Content}
 	}
 	return responses

@@ -18,7 +18,9 @@ func statusOf(code fault.Code) int {
 	switch code {
 	case wire.MalformedJSON, wire.UnknownField, wire.UnknownParameter, wire.InvalidPath, wire.IncompleteBody:
 		return http.StatusBadRequest
-	case wire.ForbiddenHost, wire.ForbiddenOrigin:
+	case fault.Unauthenticated:
+		return http.StatusUnauthorized
+	case fault.Forbidden, wire.ForbiddenHost, wire.ForbiddenOrigin:
 		return http.StatusForbidden
 	case wire.RouteNotFound:
 		return http.StatusNotFound
@@ -47,7 +49,7 @@ func statusOf(code fault.Code) int {
 func (c *call) refuse(err error) {
 	c.releaseMemory()
 	c.discardBody()
-	abandoned := c.ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded))
+	abandoned := c.r.Context().Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded))
 	var problem *wire.Problem
 	if abandoned { // The client may only have closed its half of the connection.
 		problem = newProblem(&fault.Error{
@@ -57,8 +59,11 @@ func (c *call) refuse(err error) {
 	} else {
 		problem = c.problem(err)
 	}
-	if problem.Status == http.StatusServiceUnavailable || problem.Code == fault.Overloaded {
+	if problem.Status == http.StatusServiceUnavailable || problem.Code == fault.Overloaded || problem.Code == fault.RateLimited {
 		c.w.Header().Set("Retry-After", "1")
+	}
+	if problem.Status == http.StatusUnauthorized {
+		challenge(c.w.Header(), c.r)
 	}
 	c.status = problem.Status
 	_ = c.writeJSON(wire.ProblemType, problem) // A Problem always encodes.

@@ -41,7 +41,7 @@ func (c *call) parseQuery(known []param) (err error) {
 		return fault.New(fault.InvalidArgument, "malformed query: %v", err)
 	}
 	for name, values := range c.query {
-		if !slices.ContainsFunc(known, func(p param) bool { return p.name == name }) {
+		if name != tokenParam && !slices.ContainsFunc(known, func(p param) bool { return p.name == name }) {
 			names := "none"
 			if len(known) > 0 {
 				names = strings.Join(convertAll(known, func(p param) string { return p.name }), ", ")

@@ -26,14 +26,25 @@ func (a *api) listMessages(c *call) (reply wire.MessageList, err error) {
 	return reply, err
 }
 
-func (a *api) getMessage(c *call) (wire.Message, error) {
+func (a *api) getMessage(c *call) (reply wire.MessageStatus, err error) {
 	text := c.pathValue("offset")
 	offset, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {
-		return wire.Message{}, fault.New(fault.InvalidArgument, "%.40q is not an offset; give a whole number from 0 up", text)
+		return reply, fault.New(fault.InvalidArgument, "%.40q is not an offset; give a whole number from 0 up", text)
 	}
 	message, err := a.broker.Message(c.ctx, c.topic(), c.mailbox(), offset)
-	return messageReply(message), err
+	if err != nil {
+		return reply, err
+	}
+	statuses, err := a.broker.Statuses(c.ctx, c.topic(), c.mailbox(), []broker.Message{message})
+	if err != nil {
+		return reply, err
+	}
+	reply = wire.MessageStatus{Message: messageReply(message), States: map[string]string{}}
+	for group, status := range statuses[0] {
+		reply.States[group] = string(status)
+	}
+	return reply, nil
 }
 
 func messageReply(message broker.Message) wire.Message {

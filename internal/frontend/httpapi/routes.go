@@ -3,7 +3,6 @@ package httpapi
 import (
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
@@ -12,31 +11,9 @@ const (
 	topicPath   = "/v1/topics/{topic}"
 	mailboxPath = topicPath + "/mailboxes/{mailbox}"
 	groupPath   = topicPath + "/groups/{group}"
+	keyPath     = "/v1/keys/{id}"
 	lanePath    = groupPath + "/lanes/{lane}"
 )
-
-// A route is one method on one path.
-type route struct {
-	method, path string
-	id, tag      string
-	summary, doc string
-	query        []param
-	headers      []param
-	action       action
-}
-
-func (r route) run(c *call) error {
-	// Probes and scrapers add parameters of their own, so only the API minds them.
-	if c.r.URL.RawQuery != "" && strings.HasPrefix(r.path, "/v1/") {
-		if err := c.parseQuery(r.query); err != nil {
-			return err
-		}
-	}
-	if r.action.request == nil {
-		c.discardBody()
-	}
-	return r.action.serve(c)
-}
 
 func (a *api) routes() []route {
 	return slices.Concat(
@@ -49,6 +26,7 @@ func (a *api) routes() []route {
 		tagged("Groups", a.groupRoutes()),
 		tagged("Lanes", a.laneRoutes()),
 		tagged("Operating", a.operateRoutes()),
+		tagged("Access", a.accessRoutes()),
 		tagged("Server", a.serverRoutes()),
 	)
 }
@@ -97,7 +75,7 @@ func (a *api) holdRoutes() []route {
 		summary: "Drop a transaction's message",
 		doc:     "Answers too_late if it was committed. It may be repeated for 24 hours.",
 	}, {
-		method: http.MethodPost, path: topicPath + "/checks", id: "awaitCheck", action: accept(optionalBody, a.awaitCheck),
+		method: http.MethodPost, path: topicPath + "/checks", id: "awaitCheck", lingers: true, action: accept(optionalBody, a.awaitCheck),
 		summary: "Wait to be asked about an open transaction",
 		doc: "A transaction is handed to one caller when it is 6 s old, and then every 30 to 60 s " +
 			"until it is committed or rolled back.",
@@ -106,7 +84,7 @@ func (a *api) holdRoutes() []route {
 
 func (a *api) consumeRoutes() []route {
 	return []route{{
-		method: http.MethodPost, path: groupPath + "/receive", id: "receive", action: accept(optionalBody, a.receive),
+		method: http.MethodPost, path: groupPath + "/receive", id: "receive", lingers: true, action: accept(optionalBody, a.receive),
 		summary: "Lease messages",
 		doc:     "Answers as soon as there is a message, or with none when the wait is over. Creates the group on first use.",
 	}, {
@@ -140,10 +118,10 @@ func (a *api) readRoutes() []route {
 		doc:     "Consumes nothing, and shows superseded and control messages too.",
 	}, {
 		method: http.MethodGet, path: mailboxPath + "/messages/{offset}", id: "getMessage", action: answer(a.getMessage),
-		summary: "Read one message",
+		summary: "Read one message, and what has become of it",
 		doc:     "Consumes nothing.",
 	}, {
-		method: http.MethodGet, path: mailboxPath + "/events", id: "followMailbox", action: raw(eventStreamType, a.events),
+		method: http.MethodGet, path: mailboxPath + "/events", id: "followMailbox", lingers: true, action: raw(eventStreamType, a.events),
 		query:   []param{fromParam},
 		headers: []param{newParam[uint64](lastEventID, "Resumes after this offset, whatever from says.")},
 		summary: "Follow a mailbox as Server-Sent Events",
@@ -259,7 +237,7 @@ func (a *api) operateRoutes() []route {
 		summary: "Release a stuck mailbox",
 		doc:     "Retries, skips or dead-letters its first unsettled message.",
 	}, {
-		method: http.MethodPost, path: groupPath + "/rewind", id: "rewind", action: accept(requiredBody, a.rewind),
+		method: http.MethodPost, path: groupPath + "/rewind", id: "rewind", lingers: true, action: accept(requiredBody, a.rewind),
 		summary: "Move a group's cursor",
 		doc:     "Backwards to replay or forwards to skip. The receipts in flight become stale.",
 	}, {
@@ -268,36 +246,73 @@ func (a *api) operateRoutes() []route {
 		summary: "List dead letters",
 		doc:     "Each with its origin and reason.",
 	}, {
-		method: http.MethodPost, path: groupPath + "/dead/redrive", id: "redriveDeadLetters", action: accept(requiredBody, a.redrive),
+		method: http.MethodPost, path: groupPath + "/dead/redrive", id: "redriveDeadLetters", lingers: true, action: accept(requiredBody, a.redrive),
 		summary: "Send dead letters back",
 		doc:     "They go to the end of their mailboxes, for this group alone.",
 	}, {
-		method: http.MethodPost, path: groupPath + "/dead/purge", id: "purgeDeadLetters", action: accept(requiredBody, a.purge),
+		method: http.MethodPost, path: groupPath + "/dead/purge", id: "purgeDeadLetters", lingers: true, action: accept(requiredBody, a.purge),
 		summary: "Delete dead letters",
 		doc:     "They cannot be sent back afterwards.",
 	}}
 }
 
+func (a *api) accessRoutes() []route {
+	return []route{{
+		method: http.MethodGet, path: "/v1/keys", id: "listKeys", action: answer(a.listKeys),
+		query:   paged(newParam[string]("topic", "Only those that have a grant on this topic.")),
+		summary: "List keys",
+		doc:     "Without their secrets.",
+	}, {
+		method: http.MethodPost, path: "/v1/keys", id: "createKey", action: accept(requiredBody, a.createKey),
+		summary: "Create a key",
+		doc:     "The reply has its secret, which is never shown again.",
+	}, {
+		method: http.MethodGet, path: keyPath, id: "getKey", action: answer(a.getKey),
+		summary: "Show a key",
+		doc:     "Without its secret.",
+	}, {
+		method: http.MethodPut, path: keyPath, id: "editKey", action: accept(requiredBody, a.editKey),
+		summary: "Change a key",
+		doc:     "A field left out keeps its value, and null resets it. If the key loses a grant, its connections are cut.",
+	}, {
+		method: http.MethodPost, path: keyPath + "/rotate", id: "rotateKey", action: accept(optionalBody, a.rotateKey),
+		summary: "Give a key a new secret",
+		doc:     "The reply has it. The present one works until the overlap is over.",
+	}, {
+		method: http.MethodDelete, path: keyPath, id: "revokeKey", action: answer(a.revokeKey),
+		summary: "Revoke a key",
+		doc:     "Ends its tokens and cuts its connections.",
+	}, {
+		method: http.MethodPost, path: "/v1/tokens", id: "mintToken", action: accept(requiredBody, a.mintToken),
+		summary: "Mint a token",
+		doc:     "For part of the calling key's grants, and a short time.",
+	}, {
+		method: http.MethodGet, path: "/v1/caller", id: "getCaller", action: answer(a.getCaller),
+		summary: "Show who is calling",
+		doc:     "The key and the grants of the credentials given.",
+	}}
+}
+
 func (a *api) serverRoutes() []route {
 	return []route{{
-		method: http.MethodGet, path: "/", id: "getIndex", action: answer(a.index),
-		summary: "Identify the broker",
-		doc:     "Its version, its store and the way to this document.",
+		method: http.MethodGet, path: "/", id: "getConsole", public: true, action: raw("text/html", a.frontPage),
+		summary: "Open the console",
+		doc:     "Its other pages are under /console/.",
 	}, {
 		method: http.MethodGet, path: "/v1/cluster", id: "getCluster", action: answer(a.getCluster),
 		summary: "Show nodes and shards",
 		doc:     "As the node that answers sees them.",
 	}, {
-		method: http.MethodGet, path: "/v1/backup", id: "getBackup", action: raw(wire.BackupType, a.backup),
+		method: http.MethodGet, path: "/v1/backup", id: "getBackup", lingers: true, action: raw(wire.BackupType, a.backup),
 		summary: "Take a backup",
 		doc: "Streams everything that was acknowledged before the request, for cubby restore to load. " +
 			"If it fails halfway, the connection is broken off and the backup has no end mark.",
 	}, {
-		method: http.MethodGet, path: "/healthz", id: "getHealth", action: answer(health),
+		method: http.MethodGet, path: "/healthz", id: "getHealth", public: true, action: answer(health),
 		summary: "Check that the process lives",
 		doc:     "Succeeds even while storage is unavailable.",
 	}, {
-		method: http.MethodGet, path: "/readyz", id: "getReadiness", action: answer(a.readiness),
+		method: http.MethodGet, path: "/readyz", id: "getReadiness", public: true, action: answer(a.readiness),
 		summary: "Check that the broker serves",
 		doc:     "Answers 503 while a shard is unavailable and during shutdown.",
 	}, {
@@ -305,7 +320,7 @@ func (a *api) serverRoutes() []route {
 		summary: "Get Prometheus metrics",
 		doc:     "Per topic, group and lane, never per mailbox.",
 	}, {
-		method: http.MethodGet, path: "/openapi.json", id: "getOpenAPI", action: raw(jsonType, a.serveOpenAPI),
+		method: http.MethodGet, path: "/openapi.json", id: "getOpenAPI", public: true, action: raw(jsonType, a.serveOpenAPI),
 		summary: "Get this document",
 		doc:     "OpenAPI 3.1.",
 	}}

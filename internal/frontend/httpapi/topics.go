@@ -61,7 +61,7 @@ func (a *api) deleteTopic(c *call) (noContent, error) {
 
 func (a *api) topicReply(c *call, topic broker.Topic) (wire.Topic, error) {
 	stats, err := a.broker.TopicStats(c.ctx, topic.Name)
-	return wire.Topic{
+	reply := wire.Topic{
 		Name:         topic.Name,
 		State:        topic.State,
 		Instance:     a.broker.Instance(),
@@ -71,7 +71,11 @@ func (a *api) topicReply(c *call, topic broker.Topic) (wire.Topic, error) {
 		Policy:       policyReply(topic.Policy),
 		MaxMailboxes: quotaReply(topic.MaxMailboxes),
 		ExpiryPaused: topic.Paused,
-
+	}
+	if fault.CodeOf(err) == fault.Forbidden {
+		return reply, nil
+	}
+	reply.TopicFigures = &wire.TopicFigures{
 		Mailboxes:             stats.Mailboxes,
 		Messages:              stats.Messages,
 		Bytes:                 stats.Bytes,
@@ -86,7 +90,8 @@ func (a *api) topicReply(c *call, topic broker.Topic) (wire.Topic, error) {
 		Recalled:              stats.Recalled,
 		RolledBack:            stats.RolledBack,
 		AbandonedTransactions: stats.AbandonedTransactions,
-	}, unlessGone(err)
+	}
+	return reply, unlessGone(err)
 }
 
 // unlessGone forgives the lack of figures for something that is being deleted,

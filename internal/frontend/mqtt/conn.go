@@ -38,10 +38,15 @@ type conn struct {
 	end           context.CancelCauseFunc
 	abandon       context.CancelFunc
 	closed        chan struct{}
+	// ended is open for other goroutines, since CONNECT replaces that with one that has the caller.
+	ended    context.Context
+	untether func()
 
 	// These are set by CONNECT.
-	version   packet.Version
-	client    string
+	version packet.Version
+	client  string
+	// name is the client id as the broker keeps it.
+	name      string
 	session   *broker.Session
 	keepAlive time.Duration
 	maxPacket int
@@ -76,6 +81,7 @@ func newConn(s *Service, transport net.Conn) *conn {
 	c := &conn{service: s, transport: transport, closed: make(chan struct{}), version: packet.V311, maxPacket: math.MaxInt32}
 	c.working, c.abandon = context.WithCancel(s.running)
 	c.open, c.end = context.WithCancelCause(c.working)
+	c.ended, c.untether = c.open, func() {}
 	c.answering.work, c.trading.work, c.settling.work = c.answer, c.trade, c.settle
 	c.inbox.room = make(chan struct{}, 1)
 	return c
@@ -85,7 +91,7 @@ var errHungUp = errors.New("the client has gone")
 
 // hangUp ends the connection, from any goroutine. The first cause counts.
 func (c *conn) hangUp(cause error) {
-	if c.open.Err() == nil {
+	if c.ended.Err() == nil {
 		c.end(cause)
 		_ = c.transport.SetWriteDeadline(time.Now().Add(lastWords))
 		_ = c.transport.SetReadDeadline(time.Now())
@@ -215,6 +221,7 @@ func (c *conn) checkPublish(p *packet.Publish) error {
 func (c *conn) close() {
 	defer close(c.closed)
 	defer c.abandon()
+	c.untether()
 	defer time.AfterFunc(lastWork, c.abandon).Stop()
 	c.answering.finish()
 	c.sayGoodbye(context.Cause(c.open))

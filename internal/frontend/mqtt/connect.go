@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt/packet"
@@ -63,6 +64,8 @@ func (c *conn) connect(in *bufio.Reader) error {
 
 func reasonToRefuse(err error) packet.Reason {
 	switch code := fault.CodeOf(err); {
+	case code == fault.Unauthenticated:
+		return packet.BadUserNameOrPassword
 	case code == fault.InvalidConsumer:
 		return packet.ClientIdentifierNotValid
 	case code.Kind() == fault.KindUnavailable:
@@ -92,10 +95,30 @@ func (c *conn) negotiate(p *packet.Connect) packet.Properties {
 	return terms
 }
 
+// signIn ties the connection to the key or token that it has come with.
+func (c *conn) signIn(p *packet.Connect) error {
+	given := access.Credentials{Secret: string(p.Password), From: c.transport.RemoteAddr().String()}
+	if p.UserName != nil {
+		given.Key = *p.UserName
+	}
+	caller, err := c.service.broker.SignIn(given)
+	if err != nil {
+		return err
+	}
+	untether, err := caller.Watch(c.hangUp)
+	if err == nil && caller != access.Anyone {
+		c.open, c.working, c.untether = access.NewContext(c.open, caller), access.NewContext(c.working, caller), untether
+	}
+	return err
+}
+
 // attach takes the client's session.
 func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 	if p.Properties.AuthenticationMethod != "" {
 		return none, refuse(packet.BadAuthenticationMethod, "this broker has no enhanced authentication")
+	}
+	if err := c.signIn(p); err != nil {
+		return none, err
 	}
 	req := exchange.Connect{Clean: p.CleanStart}
 	if expiry := p.Properties.SessionExpiry; expiry != nil {
@@ -105,17 +128,22 @@ func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 	}
 	if c.fleeting = req.Expiry == 0; p.Will != nil {
 		if exchange.IsMailbox(p.Will.Topic) {
-			if _, _, err := outgoingOf(p.Will); err != nil {
+			to, content, err := outgoingOf(p.Will)
+			if err == nil {
+				err = c.service.broker.CheckWill(c.working, to.topic, to.outgoing(content, ""))
+			}
+			if err != nil {
 				return none, err
 			}
 		}
 		req.Will, req.WillDelay = messageOf(p.Will, 0), seconds(p.Will.Properties.WillDelay)
 	}
-	session, err := c.service.broker.NewSession(c.client)
+	session, err := c.service.broker.NewSession(c.working, c.client)
 	if err != nil {
 		return none, err
 	}
 
+	c.name = session.Name()
 	if old := c.service.register(c); old != nil {
 		old.hangUp(refuse(packet.SessionTakenOver, "another connection has taken this client id"))
 		select {

@@ -161,7 +161,7 @@ func (f *feed) run(ctx context.Context, o *opening, req broker.Consume, subs map
 func keepPresent(ctx context.Context, b *broker.Broker, group, consumer string) {
 	time.AfterFunc(heartbeatEvery, func() {
 		if ctx.Err() == nil {
-			b.Heartbeat(group, consumer)
+			b.Heartbeat(ctx, group, consumer)
 			keepPresent(ctx, b, group, consumer)
 		}
 	})

@@ -28,6 +28,8 @@ func reasonFor(err error, badName packet.Reason) packet.Reason {
 	case code == fault.InvalidTopic, code == fault.InvalidMailbox, code == fault.InvalidGroup, code == fault.InvalidLane,
 		code == fault.WrongType, code.Kind() == fault.KindNotFound:
 		return badName
+	case code.Kind() == fault.KindDenied:
+		return packet.NotAuthorized
 	case code.Kind() == fault.KindExhausted, code == fault.DiskFull:
 		return packet.QuotaExceeded
 	case code == fault.Internal:

@@ -90,8 +90,8 @@ func (s *Service) Serve(transport net.Conn) {
 		c.serve()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if delete(s.conns, c); s.clients[c.client] == c {
-			delete(s.clients, c.client)
+		if delete(s.conns, c); s.clients[c.name] == c {
+			delete(s.clients, c.name)
 		}
 	})
 }
@@ -100,7 +100,7 @@ func (s *Service) Serve(transport net.Conn) {
 func (s *Service) register(c *conn) (old *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old, s.clients[c.client] = s.clients[c.client], c
+	old, s.clients[c.name] = s.clients[c.name], c
 	return old
 }
 
@@ -166,10 +166,7 @@ func (s *Service) sendWills(wills []exchange.Will) (done []uint64) {
 			content, err := will.Content.Unpack()
 			to, nameErr := parseDestination(will.Topic)
 			if errs[i] = cmp.Or(err, nameErr); errs[i] == nil {
-				results, err := s.broker.Send(s.running, to.topic, []broker.Outgoing{to.outgoing(content, requestID(will.Number))})
-				if errs[i] = err; err == nil {
-					errs[i] = results[0].Err
-				}
+				errs[i] = s.broker.SendWill(s.running, to.topic, to.outgoing(content, requestID(will.Number)))
 			}
 		})
 	}

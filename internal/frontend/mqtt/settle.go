@@ -97,10 +97,10 @@ func (c *conn) settle() {
 func (c *conn) settleAll(requests []broker.Settle) (failure error) {
 	var started []*broker.Settling
 	for _, req := range requests {
-		s, err := c.service.broker.StartSettle(req)
+		s, err := c.service.broker.StartSettle(c.working, req)
 		if fault.CodeOf(err) == fault.InvalidArgument { // the delay is too long
 			req.Delay = nil
-			s, err = c.service.broker.StartSettle(req)
+			s, err = c.service.broker.StartSettle(c.working, req)
 		}
 		if failure = cmp.Or(failure, err); err == nil {
 			started = append(started, s)

@@ -15,7 +15,7 @@ var errTopicMade = fault.New(fault.Unavailable, "the topic exists now; open the 
 // It may not fix the topic's type, and its program may be about to send, so it is
 // told that it waits. Its client keeps the subscription, and opens another stream.
 func (c *consuming) awaitTopic(ctx context.Context, req *broker.Consume) error {
-	if err := req.Check(); err != nil {
+	if err := c.broker.CheckConsume(ctx, *req); err != nil {
 		return err
 	}
 	if err := c.sendOpened(&cubbypb.Opened{Waiting: true}); err != nil {

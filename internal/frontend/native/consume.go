@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
@@ -56,10 +57,12 @@ func (s *Service) Consume(stream cubbypb.Broker_ConsumeServer) error {
 		if err != nil {
 			return s.status(err)
 		}
+	case <-stream.Context().Done():
+		return s.status(context.Cause(stream.Context()))
 	case <-s.serving.Done():
 		return s.status(errDraining)
 	}
-	return s.status(c.serve(stream.Context(), first.GetOpen()))
+	return s.status(access.Explain(stream.Context(), c.serve(stream.Context(), first.GetOpen())))
 }
 
 func (c *consuming) serve(ctx context.Context, open *cubbypb.Open) error {

@@ -29,8 +29,17 @@ func (s *Service) EndHold(ctx context.Context, req *cubbypb.EndHoldRequest) (*cu
 
 // AwaitCheck waits for an open transaction.
 func (s *Service) AwaitCheck(ctx context.Context, req *cubbypb.AwaitCheckRequest) (*cubbypb.AwaitCheckResponse, error) {
+	caller, err := s.broker.Caller(ctx)
+	if err != nil {
+		return nil, s.status(err)
+	}
+	ctx, release, err := caller.Tether(ctx)
+	if err != nil {
+		return nil, s.status(err)
+	}
+	defer release()
 	var held *broker.HeldMessage
-	err := s.run(ctx, func(ctx context.Context) (err error) {
+	err = s.run(ctx, func(ctx context.Context) (err error) {
 		for held == nil && err == nil {
 			held, err = s.broker.NextCheck(ctx, req.Topic, broker.MaxWait)
 		}

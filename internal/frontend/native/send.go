@@ -56,7 +56,7 @@ func (p *producing) start(ctx context.Context) error {
 		}
 		if err == nil && pipeline == nil {
 			who := req.Producer
-			pipeline, err = p.broker.NewPipeline(who.GetId(), who.GetEpoch(), who.GetResent())
+			pipeline, err = p.broker.NewPipeline(ctx, who.GetId(), who.GetEpoch(), who.GetResent())
 		}
 		if err != nil {
 			return err

@@ -13,8 +13,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/grpcgate"
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
 
@@ -32,8 +34,16 @@ type Service struct {
 func Register(server *grpc.Server, b *broker.Broker, log *slog.Logger) *Service {
 	s := &Service{broker: b, log: log}
 	s.serving, s.drain = context.WithCancel(context.Background())
-	cubbypb.RegisterBrokerServer(server, s)
+	gate := grpcgate.Gate{SignIn: s.signIn, Refuse: func(cause error) (any, error) { return nil, s.status(cause) }}
+	server.RegisterService(gate.Guard(cubbypb.Broker_ServiceDesc), s)
 	return s
+}
+
+// signIn reads the authorization header, which is as in HTTP.
+func (s *Service) signIn(ctx context.Context) (*access.Caller, error) {
+	given := access.FromHeader(grpcgate.Header(ctx, "authorization"))
+	given.From = grpcgate.From(ctx)
+	return s.broker.SignIn(given)
 }
 
 // Drain ends every stream, with a status that has its client try again.
@@ -103,6 +113,10 @@ func grpcCode(code fault.Code) codes.Code {
 		return codes.Unavailable
 	case kind == fault.KindInvalid || kind == fault.KindTooLarge:
 		return codes.InvalidArgument
+	case code == fault.Unauthenticated:
+		return codes.Unauthenticated
+	case code == fault.Forbidden:
+		return codes.PermissionDenied
 	case kind == fault.KindNotFound:
 		return codes.NotFound
 	case kind == fault.KindConflict:

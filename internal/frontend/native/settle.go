@@ -28,10 +28,10 @@ func (c *consuming) take(ctx context.Context) error {
 		var answer func(context.Context) error
 		switch r := req.Request.(type) {
 		case nil:
-			c.broker.Heartbeat(c.member.Group, c.member.Consumer)
+			c.broker.Heartbeat(ctx, c.member.Group, c.member.Consumer)
 			continue
 		case *cubbypb.ConsumeRequest_Settle:
-			answer, err = c.settle(r.Settle)
+			answer, err = c.settle(ctx, r.Settle)
 		case *cubbypb.ConsumeRequest_Change:
 			answer, err = c.change(ctx, r.Change)
 		default:
@@ -80,7 +80,7 @@ func checkSettle(req *cubbypb.Settle) error {
 	return nil
 }
 
-func (c *consuming) settle(req *cubbypb.Settle) (answer func(context.Context) error, err error) {
+func (c *consuming) settle(ctx context.Context, req *cubbypb.Settle) (answer func(context.Context) error, err error) {
 	if err := checkSettle(req); err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (c *consuming) settle(req *cubbypb.Settle) (answer func(context.Context) er
 	for i := range n {
 		verdict.Receipts[i] = receipts.Next()
 	}
-	wait, err := c.startSettle(verdict)
+	wait, err := c.startSettle(ctx, verdict)
 	if err != nil {
 		return nil, err
 	}
@@ -123,8 +123,8 @@ type awaitOutcomes func(context.Context) ([]broker.Outcome, error)
 
 // startSettle counts another store's receipts as stale. A consumer has some if
 // the broker came back with a new data folder, and they must not spoil the rest.
-func (c *consuming) startSettle(verdict broker.Settle) (awaitOutcomes, error) {
-	settling, err := c.broker.StartSettle(verdict)
+func (c *consuming) startSettle(ctx context.Context, verdict broker.Settle) (awaitOutcomes, error) {
+	settling, err := c.broker.StartSettle(ctx, verdict)
 	if err == nil {
 		return settling.Wait, nil
 	}
@@ -135,7 +135,7 @@ func (c *consuming) startSettle(verdict broker.Settle) (awaitOutcomes, error) {
 	each := make([]*broker.Settling, len(receipts))
 	for i := range receipts {
 		verdict.Receipts = receipts[i : i+1]
-		if each[i], err = c.broker.StartSettle(verdict); err != nil && fault.CodeOf(err) != fault.InvalidReceipt {
+		if each[i], err = c.broker.StartSettle(ctx, verdict); err != nil && fault.CodeOf(err) != fault.InvalidReceipt {
 			return nil, err
 		}
 	}

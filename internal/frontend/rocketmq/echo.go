@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/grpcgate"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
 
@@ -25,7 +26,7 @@ type echo struct {
 // note starts the repeats if these are the first settings of such a client.
 func (e *echo) note(ctx context.Context, client *pb.Settings, answer *pb.TelemetryCommand) {
 	topics := len(client.GetPublishing().GetTopics()) + len(client.GetSubscription().GetSubscriptions())
-	if e.answer == nil && topics > 1 && header(ctx, headerLanguage) == languageNode {
+	if e.answer == nil && topics > 1 && grpcgate.Header(ctx, headerLanguage) == languageNode {
 		e.pause, e.due = firstEcho, time.After(firstEcho)
 	}
 	e.answer = answer

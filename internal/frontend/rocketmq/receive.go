@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/broker"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
@@ -63,7 +64,7 @@ func (s *Service) receive(ctx context.Context, req *pb.ReceiveMessageRequest) ([
 	}
 	// Evictions go out on the Telemetry stream instead.
 	received, err := s.broker.Receive(ctx, poll)
-	return received.Deliveries, err
+	return received.Deliveries, access.Explain(ctx, err)
 }
 
 func filterOf(filter *pb.FilterExpression) (broker.Filter, error) {

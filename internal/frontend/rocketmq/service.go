@@ -14,9 +14,9 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/grpcgate"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
 
@@ -47,7 +47,7 @@ func Register(server *grpc.Server, b *broker.Broker, opts Options) *Service {
 		s.log = slog.New(slog.DiscardHandler)
 	}
 	b.OnEviction(s.notices.post)
-	pb.RegisterMessagingServiceServer(server, s)
+	server.RegisterService(grpcgate.Gate{SignIn: s.signIn, Refuse: s.turnAway}.Guard(pb.MessagingService_ServiceDesc), s)
 	return s
 }
 
@@ -65,17 +65,9 @@ const (
 	languageNode   = "HTTP" // so it calls itself
 )
 
-// header returns the first value of a header; a client may repeat them on a retry.
-func header(ctx context.Context, name string) string {
-	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) > 0 {
-		return values[0]
-	}
-	return ""
-}
-
 // member names the calling consumer, whose group name may declare a lane.
 func member(ctx context.Context, topic, group *pb.Resource) (broker.Member, error) {
-	id := header(ctx, headerClientID)
+	id := grpcgate.Header(ctx, headerClientID)
 	if id == "" {
 		return broker.Member{}, refuse(pb.Code_CLIENT_ID_REQUIRED, "a consumer must name itself in the %s header", headerClientID)
 	}

@@ -75,6 +75,7 @@ var codeByCause = map[fault.Code]pb.Code{
 	fault.InvalidDelay:         pb.Code_ILLEGAL_DELIVERY_TIME,
 	fault.WrongType:            pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE,
 	fault.Unsupported:          pb.Code_UNSUPPORTED,
+	fault.Unauthenticated:      pb.Code_UNAUTHORIZED,
 	fault.TopicNotFound:        pb.Code_TOPIC_NOT_FOUND,
 	fault.GroupNotFound:        pb.Code_CONSUMER_GROUP_NOT_FOUND,
 	fault.IDConflict:           pb.Code_ILLEGAL_MESSAGE_ID,
@@ -94,6 +95,7 @@ var codeByCause = map[fault.Code]pb.Code{
 var codeByKind = map[fault.Kind]pb.Code{
 	fault.KindInternal:    pb.Code_INTERNAL_ERROR,
 	fault.KindInvalid:     pb.Code_BAD_REQUEST,
+	fault.KindDenied:      pb.Code_FORBIDDEN,
 	fault.KindNotFound:    pb.Code_NOT_FOUND,
 	fault.KindConflict:    pb.Code_BAD_REQUEST,
 	fault.KindTooLarge:    pb.Code_PAYLOAD_TOO_LARGE,

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/grpcgate"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
@@ -50,7 +51,7 @@ func (s *Service) subscribe(ctx context.Context, req *pb.SyncLiteSubscriptionReq
 // such a list can mean nothing else.
 func addedNames(ctx context.Context, names []string) []string {
 	isWord := func(name string) bool { return utf8.RuneCountInString(name) != 1 }
-	if len(names) < 2 || slices.ContainsFunc(names, isWord) || header(ctx, headerLanguage) != languagePython {
+	if len(names) < 2 || slices.ContainsFunc(names, isWord) || grpcgate.Header(ctx, headerLanguage) != languagePython {
 		return names
 	}
 	return []string{strings.Join(names, "")}

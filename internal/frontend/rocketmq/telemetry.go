@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"context"
 
+	"github.com/cubbymq/cubby/internal/grpcgate"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
 
@@ -11,6 +12,10 @@ import (
 // with success: after an error, a Node client that is shutting down would crash.
 func (s *Service) Telemetry(stream pb.MessagingService_TelemetryServer) error {
 	ctx := stream.Context()
+	caller, err := s.broker.Caller(ctx)
+	if err != nil {
+		return nil
+	}
 	settings := make(chan *pb.Settings)
 	go readSettings(stream, settings)
 
@@ -29,7 +34,7 @@ func (s *Service) Telemetry(stream pb.MessagingService_TelemetryServer) error {
 			if !open {
 				return nil
 			}
-			inbox.listen(header(ctx, headerClientID), client)
+			inbox.listen(caller.Own(grpcgate.Header(ctx, headerClientID)), client)
 			checks.watch(ctx, client)
 			keepOrder = keepOrder || s.mustKeepOrder(ctx, client)
 			command = s.settingsCommand(client, keepOrder)
@@ -45,6 +50,8 @@ func (s *Service) Telemetry(stream pb.MessagingService_TelemetryServer) error {
 					NotifyUnsubscribeLiteCommand: &pb.NotifyUnsubscribeLiteCommand{LiteTopic: mailbox},
 				},
 			}
+		case <-ctx.Done():
+			return nil
 		case <-s.draining:
 			return nil
 		}
@@ -89,7 +96,7 @@ func (s *Service) Heartbeat(ctx context.Context, req *pb.HeartbeatRequest) (*pb.
 	}
 	who, err := member(ctx, nil, req.GetGroup())
 	if err == nil {
-		s.broker.Heartbeat(who.Group, who.Consumer)
+		s.broker.Heartbeat(ctx, who.Group, who.Consumer)
 	}
 	return &pb.HeartbeatResponse{Status: s.status(err)}, nil
 }

@@ -55,6 +55,8 @@ const (
 	Code_CLIENT_ID_REQUIRED                  Code = 40017
 	Code_ILLEGAL_OFFSET                      Code = 40019
 	Code_ILLEGAL_LITE_TOPIC                  Code = 40020
+	Code_UNAUTHORIZED                        Code = 40100
+	Code_FORBIDDEN                           Code = 40300
 	Code_NOT_FOUND                           Code = 40400
 	Code_TOPIC_NOT_FOUND                     Code = 40402
 	Code_CONSUMER_GROUP_NOT_FOUND            Code = 40403
@@ -98,6 +100,8 @@ var (
 		40017: "CLIENT_ID_REQUIRED",
 		40019: "ILLEGAL_OFFSET",
 		40020: "ILLEGAL_LITE_TOPIC",
+		40100: "UNAUTHORIZED",
+		40300: "FORBIDDEN",
 		40400: "NOT_FOUND",
 		40402: "TOPIC_NOT_FOUND",
 		40403: "CONSUMER_GROUP_NOT_FOUND",
@@ -138,6 +142,8 @@ var (
 		"CLIENT_ID_REQUIRED":                  40017,
 		"ILLEGAL_OFFSET":                      40019,
 		"ILLEGAL_LITE_TOPIC":                  40020,
+		"UNAUTHORIZED":                        40100,
+		"FORBIDDEN":                           40300,
 		"NOT_FOUND":                           40400,
 		"TOPIC_NOT_FOUND":                     40402,
 		"CONSUMER_GROUP_NOT_FOUND":            40403,
@@ -2116,7 +2122,7 @@ const file_apache_rocketmq_v2_types_proto_rawDesc = "" +
 	"\x05topic\x18\x01 \x01(\v2\x1c.apache.rocketmq.v2.ResourceR\x05topic\x12D\n" +
 	"\n" +
 	"expression\x18\x02 \x01(\v2$.apache.rocketmq.v2.FilterExpressionR\n" +
-	"expression*\x90\b\n" +
+	"expression*\xb5\b\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x02OK\x10\xa0\x9c\x01\x12\x16\n" +
@@ -2140,7 +2146,9 @@ const file_apache_rocketmq_v2_types_proto_rawDesc = "" +
 	"\x11MESSAGE_CORRUPTED\x10и\x02\x12\x18\n" +
 	"\x12CLIENT_ID_REQUIRED\x10Ѹ\x02\x12\x14\n" +
 	"\x0eILLEGAL_OFFSET\x10Ӹ\x02\x12\x18\n" +
-	"\x12ILLEGAL_LITE_TOPIC\x10Ը\x02\x12\x0f\n" +
+	"\x12ILLEGAL_LITE_TOPIC\x10Ը\x02\x12\x12\n" +
+	"\fUNAUTHORIZED\x10\xa4\xb9\x02\x12\x0f\n" +
+	"\tFORBIDDEN\x10\xec\xba\x02\x12\x0f\n" +
 	"\tNOT_FOUND\x10л\x02\x12\x15\n" +
 	"\x0fTOPIC_NOT_FOUND\x10һ\x02\x12\x1e\n" +
 	"\x18CONSUMER_GROUP_NOT_FOUND\x10ӻ\x02\x12\x17\n" +

@@ -141,3 +141,9 @@ type Gap struct {
 	From uint64 `json:"from" doc:"The first missing offset."`
 	To   uint64 `json:"to" doc:"The offset at which reading goes on."`
 }
+
+// MessageStatus is the reply of GET M/messages/{offset}.
+type MessageStatus struct {
+	Message
+	States map[string]string `json:"states" doc:"For each of the mailbox's groups: queued, in_flight, acked, superseded, skipped, filtered or dead. Empty on an unordered topic."`
+}

@@ -43,7 +43,11 @@ type Topic struct {
 	Policy
 	MaxMailboxes *int64 `json:"max_mailboxes" doc:"The most mailboxes in the topic, or null."`
 	ExpiryPaused bool   `json:"expiry_paused" doc:"Whether nothing is being removed for its age."`
+	*TopicFigures
+}
 
+// TopicFigures are left out for a caller that has only some of the topic's mailboxes.
+type TopicFigures struct {
 	Mailboxes             int64 `json:"mailboxes" doc:"Mailboxes that exist now."`
 	Messages              int64 `json:"messages" doc:"Messages stored now."`
 	Bytes                 int64 `json:"bytes" doc:"Bytes stored now."`

@@ -69,11 +69,3 @@ type Page struct {
 type Health struct {
 	Status string `json:"status" enum:"ok" doc:"Always ok; a failed check is a problem."`
 }
-
-// Index is the reply of /.
-type Index struct {
-	Name     string `json:"name" doc:"Always cubby."`
-	Version  string `json:"version" doc:"The broker's version."`
-	Instance string `json:"instance" doc:"The id of the store."`
-	OpenAPI  string `json:"openapi" doc:"The path of the OpenAPI document."`
-}

@@ -1,0 +1,148 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/cubbymq/cubby/internal/fault"
+)
+
+// A Meter is one of a key's allowances. They are apart, so that a flood of sends cannot use up
+// the supersedes. Acks have none.
+type Meter uint8
+
+// The meters.
+const (
+	Messages Meter = iota
+	Controls
+	Calls
+	meters
+)
+
+var meterNames = [meters]string{"messages", "supersedes, steers and withdrawals", "receives, reads and other calls"}
+
+// newLimiters lets a key save up a second's worth.
+func newLimiters(perSecond int) *[meters]*rate.Limiter {
+	if perSecond == 0 {
+		return nil
+	}
+	var limiters [meters]*rate.Limiter
+	for i := range limiters {
+		limiters[i] = rate.NewLimiter(rate.Limit(perSecond), perSecond)
+	}
+	return &limiters
+}
+
+func (c *Caller) limiter(m Meter) *rate.Limiter {
+	if c.key != nil {
+		if limiters := c.key.state.Load().limiters; limiters != nil {
+			return limiters[m]
+		}
+	}
+	return nil
+}
+
+// Spend counts one against the key's rate limit, or refuses it.
+func (c *Caller) Spend(m Meter) error {
+	if l := c.limiter(m); l != nil && !l.Allow() {
+		return fault.New(fault.RateLimited, "key %q is over its rate_limit of %d %s a second", c.key.id, l.Burst(), meterNames[m])
+	}
+	return nil
+}
+
+// Pace is Spend for a stream, which is held back instead.
+func (c *Caller) Pace(ctx context.Context, m Meter) error {
+	if l := c.limiter(m); l != nil {
+		select {
+		case <-time.After(l.Reserve().Delay()):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// A tether ties a connection to its caller's key. The key's mu guards it.
+type tether struct {
+	caller *Caller
+	cut    func(cause error)
+	timer  *time.Timer
+}
+
+var errNarrowed = fault.New(fault.Unavailable, "the key has lost some of its grants; connect again")
+
+// Watch counts a connection, stream or waiting call against the key's limit, until release
+// is called. It calls cut, which must not block, as soon as the key or the token stops working
+// or the key loses a grant.
+func (c *Caller) Watch(cut func(cause error)) (release func(), err error) {
+	k := c.key
+	if k == nil {
+		return func() {}, nil
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if err := c.Err(); err != nil {
+		return nil, err
+	}
+	if most := k.state.Load().MaxConnections; most > 0 && len(k.tethers) >= most {
+		return nil, fault.New(fault.RateLimited, "key %q is at its max_connections of %d", k.id, most)
+	}
+	t := &tether{caller: c, cut: cut}
+	k.tethers[t] = struct{}{}
+	t.review()
+	return func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if delete(k.tethers, t); t.timer != nil {
+			t.timer.Stop()
+		}
+	}, nil
+}
+
+func (t *tether) review() {
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+	switch until, err := t.caller.deadline(); {
+	case err != nil:
+		t.cut(err)
+	case !until.IsZero():
+		t.timer = time.AfterFunc(time.Until(until), func() {
+			k := t.caller.key
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			if _, held := k.tethers[t]; held {
+				t.review()
+			}
+		})
+	}
+}
+
+// Tether is Watch for work under a context, which ends with the reason as its cause.
+func (c *Caller) Tether(ctx context.Context) (_ context.Context, release func(), err error) {
+	if c.key == nil {
+		return ctx, func() {}, nil
+	}
+	ctx, cut := context.WithCancelCause(ctx)
+	unwatch, err := c.Watch(cut)
+	if err != nil {
+		cut(err)
+		return nil, nil, err
+	}
+	return ctx, func() {
+		unwatch()
+		cut(nil)
+	}, nil
+}
+
+// Explain replaces the bare error of a context that has ended with the refusal that caused that,
+// if there is one, as for a context from [Caller.Tether].
+func Explain(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil && errors.Is(err, ctx.Err()) && fault.CodeOf(cause) != fault.Internal {
+		return cause
+	}
+	return err
+}
