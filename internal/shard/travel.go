@@ -49,6 +49,7 @@ func init() {
 	travels(SessionTrade{})
 	travels(SessionWatch{})
 	travels(Settle{})
+	travels(Statuses{})
 	travels(Subscribe{})
 	travels(Supersedes{})
 	travels(Undeliver{})
@@ -60,7 +61,7 @@ func NameOf(command any) string { return reflect.TypeOf(command).Name() }
 // OnlyReads reports whether a command is safe to repeat when its answer is lost.
 func OnlyReads(command any) bool {
 	switch command.(type) {
-	case Cursors, Holds, Letters, Mailboxes, Read, Report, Save, Supersedes:
+	case Cursors, Holds, Letters, Mailboxes, Read, Report, Save, Statuses, Supersedes:
 		return true
 	default:
 		return false
