@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"testing"
 	"time"
@@ -42,47 +39,10 @@ type (
 // web keeps no connections, since a broker may have been killed under them.
 var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
 
-// A refusal is an answer other than success.
-type refusal struct {
-	status int
-	body   string
-}
-
-func (r *refusal) Error() string { return fmt.Sprintf("status %d: %s", r.status, r.body) }
-
-// try makes one request. A nil request has no body, and a nil reply is dropped.
-func try(b *harness.Broker, method, path string, request, reply any) error {
-	var body bytes.Buffer
-	if request != nil {
-		if err := json.NewEncoder(&body).Encode(request); err != nil {
-			return err
-		}
-	}
-	req, err := http.NewRequest(method, b.HTTP()+path, &body)
-	if err != nil {
-		return err
-	}
-	resp, err := web.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	text, err := io.ReadAll(resp.Body)
-	switch {
-	case err != nil:
-		return err
-	case resp.StatusCode >= http.StatusMultipleChoices:
-		return &refusal{resp.StatusCode, string(text)}
-	case reply == nil:
-		return nil
-	}
-	return json.Unmarshal(text, reply)
-}
-
 // call makes a request that must succeed, and returns its reply.
 func call[Reply any](t *testing.T, b *harness.Broker, method, path string, request any) (reply Reply) {
 	t.Helper()
-	if err := try(b, method, path, request, &reply); err != nil {
+	if err := b.Call(method, path, request, &reply); err != nil {
 		t.Fatalf("%s %s: %v", method, path, err)
 	}
 	return reply
@@ -91,8 +51,8 @@ func call[Reply any](t *testing.T, b *harness.Broker, method, path string, reque
 // wantRefusal makes a request that must be answered with status.
 func wantRefusal(t *testing.T, status int, b *harness.Broker, method, path string, request any) {
 	t.Helper()
-	err := try(b, method, path, request, nil)
-	if refused, ok := errors.AsType[*refusal](err); !ok || refused.status != status {
+	err := b.Call(method, path, request, nil)
+	if refused, ok := errors.AsType[*harness.Refusal](err); !ok || refused.Status != status {
 		t.Errorf("%s %s = %v, want status %d", method, path, err, status)
 	}
 }
@@ -126,7 +86,7 @@ func awaitConsumers(t *testing.T, b *harness.Broker, count int) {
 	t.Helper()
 	eventually(t, fmt.Sprintf("the group has %d consumers", count), func() bool {
 		var reply struct{ Consumers []object }
-		return try(b, http.MethodGet, groupPath+"/consumers", nil, &reply) == nil && len(reply.Consumers) == count
+		return b.Call(http.MethodGet, groupPath+"/consumers", nil, &reply) == nil && len(reply.Consumers) == count
 	})
 }
 

@@ -46,7 +46,7 @@ func TestTailReportsAGap(t *testing.T) {
 	for _, body := range []string{"A", "B", "C"} {
 		send(t, b, body)
 	}
-	if err := try(b, http.MethodDelete, mailboxPath, nil, nil); err != nil {
+	if err := b.Call(http.MethodDelete, mailboxPath, nil, nil); err != nil {
 		t.Fatal(err)
 	}
 	send(t, b, "D")

@@ -183,8 +183,8 @@ func TestPasswordIsNeverPrinted(t *testing.T) {
 	}
 	wantQuietRefusal("a server that is down", database)
 	n.Process().Await("cannot renew its lease")
-	wantHidden("readiness", fmt.Sprint(try(b, http.MethodGet, "/readyz", nil, nil)))
-	wantHidden("a send", fmt.Sprint(try(b, http.MethodPost, mailboxPath+"/messages", object{"body": "B"}, nil)))
+	wantHidden("readiness", fmt.Sprint(b.Call(http.MethodGet, "/readyz", nil, nil)))
+	wantHidden("a send", fmt.Sprint(b.Call(http.MethodPost, mailboxPath+"/messages", object{"body": "B"}, nil)))
 	n.Signal(syscall.SIGTERM).Wait()
 	wantHidden("the node's output", n.Process().Stdout()+n.Log())
 }

@@ -118,7 +118,7 @@ func TestCatalogChangesReachEveryNode(t *testing.T) {
 		changer, attempts := harness.Of(n), float64(3+i)
 		remove := func(path string) {
 			t.Helper()
-			if err := try(changer, http.MethodDelete, path, nil, nil); err != nil {
+			if err := changer.Call(http.MethodDelete, path, nil, nil); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -26,7 +26,7 @@ func (w *writer) body(n int) string {
 func (w *writer) sendNext(b *harness.Broker) error {
 	n := len(w.offsets)
 	var sent message
-	if err := try(b, http.MethodPost, w.path+"/messages", object{"body": w.body(n), "request_id": fmt.Sprint("r", n)}, &sent); err != nil {
+	if err := b.Call(http.MethodPost, w.path+"/messages", object{"body": w.body(n), "request_id": fmt.Sprint("r", n)}, &sent); err != nil {
 		return err
 	}
 	w.offsets = append(w.offsets, sent.Offset)
@@ -70,7 +70,7 @@ func TestEndUnderConcurrentSendsLosesNothing(t *testing.T) {
 			writing.Go(func() {
 				for range mostPerWriter {
 					if err := w.sendNext(b); err != nil {
-						if refused, ok := errors.AsType[*refusal](err); ok {
+						if refused, ok := errors.AsType[*harness.Refusal](err); ok {
 							t.Errorf("send to %s: %v", w.path, refused)
 						}
 						return

@@ -36,7 +36,7 @@ func TestStopEndsWaitsAndStreams(t *testing.T) {
 	waits := map[string]func() error{}
 	polled := make(chan error, 1)
 	go func() {
-		polled <- try(b, http.MethodPost, groupPath+"/receive", object{"consumer": "poller", "wait": "5m"}, nil)
+		polled <- b.Call(http.MethodPost, groupPath+"/receive", object{"consumer": "poller", "wait": "5m"}, nil)
 	}()
 	waits["the long poll"] = func() error { return <-polled }
 

@@ -1,17 +1,12 @@
 package harness
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"reflect"
 	"testing"
 	"time"
 )
-
-// web keeps no connections, since a node may be killed under them.
-var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
 
 // StartCluster runs count nodes side by side, and returns once they have settled.
 func StartCluster(t testing.TB, count int, options Options) []*Node {
@@ -48,13 +43,18 @@ func (n *Node) Roster() (roster Roster, err error) {
 // of the shards, and are ready.
 func AwaitSettled(t testing.TB, nodes ...*Node) {
 	t.Helper()
+	await(t, "the nodes have settled", func() error { return settled(nodes) })
+}
+
+func await(t testing.TB, what string, check func() error) {
+	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		err := settled(nodes)
+		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("the nodes did not settle within %v: %v", patience, err)
+			t.Fatalf("it did not come true within %v that %s: %v", patience, what, err)
 		}
 	}
 }
@@ -92,17 +92,8 @@ func (r Roster) isEven(nodes int) bool {
 }
 
 func (n *Node) get(path string, reply any) error {
-	resp, err := web.Get(n.HTTP + path)
-	if err != nil {
-		return err
+	if err := n.call(n.root(), http.MethodGet, path, nil, reply); err != nil {
+		return fmt.Errorf("GET %s%s: %w", n.HTTP, path, err)
 	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return err
-	}
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("GET %s%s: %s: %s", n.HTTP, path, resp.Status, body)
-	}
-	return json.Unmarshal(body, reply)
+	return nil
 }

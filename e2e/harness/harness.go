@@ -29,23 +29,32 @@ const LongLease = "--node-lease=15s"
 type Broker struct {
 	t     testing.TB
 	nodes []*Node
-	// Each protocol takes its own turns, so that two clients in a row never share a node.
-	httpTurn, grpcTurn, mqttTurn, nodeTurn atomic.Uint32
+	as    *Key // nil for root
+	*turns
 }
+
+// Each protocol takes its own turns, so that two clients in a row never share a node.
+type turns struct{ httpTurn, grpcTurn, mqttTurn, nodeTurn atomic.Uint32 }
 
 // Start runs `cubby serve` with flags and returns once it is ready. The broker
 // is killed when the test ends, and the test fails if a node had died by itself.
 func Start(t testing.TB, flags ...string) *Broker {
 	t.Helper()
+	return StartWith(t, Options{Flags: flags})
+}
+
+// StartWith is [Start] with any options but those that name a store.
+func StartWith(t testing.TB, options Options) *Broker {
+	t.Helper()
 	if *nodesFlag == 0 {
-		return Of(StartNode(t, Options{Flags: flags}))
+		return Of(StartNode(t, options))
 	}
-	options := Options{Stores: []string{pgtest.Database(t)}, Flags: slices.Concat([]string{LongLease}, flags)}
+	options.Stores, options.Flags = []string{pgtest.Database(t)}, slices.Concat([]string{LongLease}, options.Flags)
 	return Of(StartCluster(t, *nodesFlag, options)...)
 }
 
 // Of returns the broker that some running nodes make up.
-func Of(nodes ...*Node) *Broker { return &Broker{t: nodes[0].t, nodes: nodes} }
+func Of(nodes ...*Node) *Broker { return &Broker{t: nodes[0].t, nodes: nodes, turns: &turns{}} }
 
 func (b *Broker) next(turn *atomic.Uint32) *Node { return b.nodes[int(turn.Add(1))%len(b.nodes)] }
 
@@ -61,10 +70,11 @@ func (b *Broker) MQTT() string { return b.next(&b.mqttTurn).MQTT }
 // Node returns the next node, for a test that must keep to one process.
 func (b *Broker) Node() *Node { return b.next(&b.nodeTurn) }
 
-// Client starts a client command, such as `cubby tail`, aimed at the next node.
+// Client starts a client command, such as `cubby tail`, aimed at the next node, with
+// the key of [Broker.Key].
 func (b *Broker) Client(args ...string) *Process {
 	b.t.Helper()
-	return b.next(&b.httpTurn).Client(args...)
+	return b.next(&b.httpTurn).client(b.Key(), args)
 }
 
 // Kill ends all nodes in the same instant, as kill -9 does.
@@ -93,6 +103,13 @@ func (b *Broker) Restart() {
 	b.Kill()
 	startAll(b.nodes)
 	AwaitSettled(b.t, b.nodes...)
+}
+
+// Configure changes the options with which each node is next started.
+func (b *Broker) Configure(change func(*Options)) {
+	for _, n := range b.nodes {
+		n.Configure(change)
+	}
 }
 
 // Log returns what the latest process of each node has logged.

@@ -25,6 +25,10 @@ type Options struct {
 	Cluster string
 	// Flags are further ones for `cubby serve`.
 	Flags []string
+	// RootSecret turns access control on. The harness then makes its calls as root.
+	RootSecret string
+	// Env has further variables for `cubby serve`, each as NAME=value.
+	Env []string
 	// Tags are the build tags of the binary, with commas between them.
 	Tags string
 }
@@ -90,7 +94,8 @@ func (n *Node) serve() *Process {
 		"--grpc", cmp.Or(n.GRPC, freePort),
 		"--mqtt", cmp.Or(n.MQTT, freePort),
 	}
-	return launch(n.t, n.options.Tags, nil, slices.Concat([]string{"serve"}, n.options.Flags, place, ports)...)
+	env := append([]string{"CUBBY_ROOT_SECRET=" + n.options.RootSecret}, n.options.Env...)
+	return launch(n.t, n.options.Tags, env, slices.Concat([]string{"serve"}, n.options.Flags, place, ports)...)
 }
 
 func (n *Node) awaitReady() {
@@ -152,14 +157,22 @@ func (n *Node) Restart() {
 	startAll([]*Node{n})
 }
 
+// Configure changes the options with which the node is next started.
+func (n *Node) Configure(change func(*Options)) { change(&n.options) }
+
 // Process returns the node's latest process.
 func (n *Node) Process() *Process { return n.process }
 
 // Log returns what the latest process has logged.
 func (n *Node) Log() string { return n.process.Stderr() }
 
-// Client starts a client command, such as `cubby tail`, aimed at this node.
+// Client starts a client command, such as `cubby tail`, aimed at this node, as root.
 func (n *Node) Client(args ...string) *Process {
 	n.t.Helper()
-	return launch(n.t, "", []string{"CUBBY_SERVER=" + n.HTTP}, args...)
+	return n.client(n.root(), args)
+}
+
+func (n *Node) client(as Key, args []string) *Process {
+	n.t.Helper()
+	return launch(n.t, "", append(as.environment(), "CUBBY_SERVER="+n.HTTP), args...)
 }
