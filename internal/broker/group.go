@@ -122,12 +122,16 @@ type Group struct {
 	Topic, Name string
 	CreatedAt   time.Time
 	GroupSettings
+	// EveryMailbox says that it is a wildcard group, by its settings or by use.
+	EveryMailbox bool
+	Filter       Filter // of [DefaultLane]
 }
 
 func (g *group) describe() Group {
 	r := g.record.Load()
 	described := Group{Topic: g.topic.record.Load().name, Name: r.name, CreatedAt: r.createdAt.Std(), GroupSettings: r.GroupSettings}
 	described.Backoff, described.Lanes = slices.Clone(r.Backoff), slices.Clone(r.Lanes)
+	described.EveryMailbox, described.Filter = r.hasEveryMailbox(), r.filters[DefaultLane]
 	return described
 }
 

@@ -121,12 +121,15 @@ func (b *Broker) GroupStats(ctx context.Context, topic, name string) (GroupStats
 func (b *Broker) CheckMonitor(ctx context.Context) error { return b.needEverywhere(ctx, access.Read) }
 
 // Report returns, by name, the figures of every topic and group that the caller may ask for.
-func (b *Broker) Report(ctx context.Context) ([]TopicReport, error) {
+// If topics are named, it is only about those.
+func (b *Broker) Report(ctx context.Context, only ...string) ([]TopicReport, error) {
 	if _, err := b.Caller(ctx); err != nil {
 		return nil, err
 	}
 	topics := b.catalog.allTopics()
-	maps.DeleteFunc(topics, func(name string, _ *topic) bool { return b.need(ctx, access.AnyRight, name, access.All, "") != nil })
+	maps.DeleteFunc(topics, func(name string, _ *topic) bool {
+		return len(only) > 0 && !slices.Contains(only, name) || b.need(ctx, access.AnyRight, name, access.All, "") != nil
+	})
 	figures, err := b.figures(ctx, shard.Report{})
 	if err != nil {
 		return nil, err

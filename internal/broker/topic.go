@@ -109,6 +109,19 @@ func (b *Broker) PutTopic(ctx context.Context, name string, settings TopicPatch)
 	return t.describe(), created, nil
 }
 
+// CreateTopic is [Broker.PutTopic] that leaves alone a topic that exists.
+func (b *Broker) CreateTopic(ctx context.Context, name string, settings TopicPatch) (created bool, err error) {
+	if err := b.need(ctx, access.Admin, name, access.All, access.All); err != nil {
+		return false, err
+	}
+	t, created, err := b.putTopic(ctx, name, &settings, true)
+	if !created || err != nil {
+		return false, err
+	}
+	b.audit(ctx, putAction(created, "topic"), "topic", name, "settings", fmt.Sprintf("%+v", t.record.Load().TopicSettings))
+	return true, nil
+}
+
 func putAction(created bool, what string) string {
 	if created {
 		return "create " + what
@@ -210,12 +223,21 @@ func (b *Broker) Topic(ctx context.Context, name string) (Topic, error) {
 
 // Topics lists by name the topics on which the caller has a grant.
 func (b *Broker) Topics(ctx context.Context, page Page) (topics []Topic, next string, err error) {
+	return b.FindTopics(ctx, "", page)
+}
+
+// FindTopics is [Broker.Topics] for those that have text in their name or description, in any case.
+func (b *Broker) FindTopics(ctx context.Context, text string, page Page) (topics []Topic, next string, err error) {
 	c, err := b.Caller(ctx)
 	if err != nil {
 		return nil, "", err
 	}
 	all := b.catalog.allTopics()
-	maps.DeleteFunc(all, func(name string, _ *topic) bool { return c.NeedSome(access.AnyRight, name, "") != nil })
+	text = strings.ToLower(text)
+	lacks := func(in string) bool { return text != "" && !strings.Contains(strings.ToLower(in), text) }
+	maps.DeleteFunc(all, func(name string, t *topic) bool {
+		return c.NeedSome(access.AnyRight, name, "") != nil || lacks(name) && lacks(t.record.Load().Description)
+	})
 	return pageOf(all, page, (*topic).describe)
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/frontend/console"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi"
 )
 
@@ -32,6 +33,7 @@ func newHTTP(b *broker.Broker, cfg Config, mqtt http.Handler) *httpFrontEnd {
 			AnyHost:      cfg.isExposable(),
 			AllowOrigins: cfg.AllowOrigins,
 			MQTT:         mqtt,
+			Console:      console.New(b, console.Options{Version: cfg.Version, Logger: cfg.Logger}),
 		}),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
