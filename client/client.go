@@ -66,11 +66,13 @@ type Option func(*options)
 
 type options struct {
 	transport                    credentials.TransportCredentials
+	identity                     *identity
 	lookUp                       lookUp
 	sendPatience, rejoinPatience time.Duration
 }
 
-// WithTLS encrypts the connection. A nil config means the defaults.
+// WithTLS encrypts the connection. A nil config means the defaults, which trust the
+// system's certificate authorities.
 func WithTLS(config *tls.Config) Option {
 	return func(o *options) { o.transport = credentials.NewTLS(config) }
 }
@@ -89,7 +91,7 @@ func New(address string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := nodes.connect(
+	conn, err := nodes.connect(append(o.identity.dialOptions(),
 		grpccodec.DialOption(),
 		grpc.WithTransportCredentials(o.transport),
 		grpc.WithDisableRetry(),
@@ -103,7 +105,7 @@ func New(address string, opts ...Option) (*Client, error) {
 		grpc.WithReadBufferSize(bufferBytes),
 		grpc.WithWriteBufferSize(bufferBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
-	)
+	)...)
 	if err != nil {
 		return nil, fmt.Errorf("cubby: address %q: %w", address, err)
 	}

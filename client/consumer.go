@@ -50,7 +50,7 @@ type Consumer struct {
 	mailboxes map[string]struct{}
 	// resumed says that a stream has opened, and joined that one has found the topic.
 	resumed, joined bool
-	shutOutAt       time.Time // when its lane first refused to have it back
+	shutOutAt       time.Time // when it was first refused on coming back
 	// closing stops handlers from starting.
 	closing bool
 	lastErr error // why there is no stream
@@ -163,8 +163,8 @@ func (c *Consumer) end(err error) {
 func (c *Consumer) Done() <-chan struct{} { return c.done }
 
 // Err returns nil while the consumer lives. Then it returns [ErrClosed], or an
-// [*Error] that says, for example, that the group was deleted or that another
-// consumer took its name.
+// [*Error] that says, for example, that the group was deleted, that its key was
+// revoked or that another consumer took its name.
 func (c *Consumer) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -27,6 +28,8 @@ const (
 	CodeInvalidArgument      = string(fault.InvalidArgument)      // the call is wrong as it stands
 	CodeInvalidFilter        = string(fault.InvalidFilter)        // a filter or a rule's match does not compile
 	CodeWrongTopicType       = string(fault.WrongType)            // a topic of that type does not do this
+	CodeUnauthenticated      = string(fault.Unauthenticated)      // the key or token is missing, wrong, revoked or expired
+	CodeForbidden            = string(fault.Forbidden)            // it is good, but has no grant for this
 	CodeTopicNotFound        = string(fault.TopicNotFound)        // the topic is missing and was not created
 	CodeGroupNotFound        = string(fault.GroupNotFound)        // the group is missing, or was deleted
 	CodeIDConflict           = string(fault.IDConflict)           // the id was used for a different message
@@ -38,6 +41,7 @@ const (
 	CodeMailboxFull          = string(fault.MailboxFull)          // the mailbox is at its quota
 	CodeTooManyMailboxes     = string(fault.TooManyMailboxes)     // the topic is at its quota
 	CodeTooManySubscriptions = string(fault.TooManySubscriptions) // the consumer names too many mailboxes
+	CodeRateLimited          = string(fault.RateLimited)          // the key is at its rate_limit or max_connections
 	CodeOverloaded           = string(fault.Overloaded)           // the broker has too much to do
 	CodeDiskFull             = string(fault.DiskFull)             // the broker has no space
 	CodeUnavailable          = string(fault.Unavailable)          // nothing was done, and a retry is safe
@@ -55,6 +59,8 @@ type Error struct {
 	Position int
 
 	cause error
+	// turnedAway says that the broker read nothing of the call.
+	turnedAway bool
 }
 
 func (e *Error) Error() string { return "cubby: " + e.Message + " (" + e.Code + ")" }
@@ -98,10 +104,19 @@ func asError(err error) *Error {
 		return e
 	}
 	s := status.Convert(err)
+	var refusal *Error
 	for _, detail := range s.Details() {
-		if r, ok := detail.(*cubbypb.Refusal); ok {
-			return refused(r)
+		switch detail := detail.(type) {
+		case *cubbypb.Refusal:
+			refusal = refused(detail)
+		case *errdetails.ErrorInfo:
+			if refusal != nil && detail.Reason == cubbypb.TurnedAway {
+				refusal.turnedAway = true
+			}
 		}
+	}
+	if refusal != nil {
+		return refusal
 	}
 	switch s.Code() {
 	case codes.Unimplemented, codes.Unauthenticated, codes.PermissionDenied:

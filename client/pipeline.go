@@ -2,10 +2,12 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
 
@@ -52,9 +54,12 @@ func (s *sender) overdue() bool { return len(s.queue) > 0 && s.queue[0].age() > 
 // abandon fails all that is queued, so that no mailbox gets a hole.
 func (s *sender) abandon(cause, last error) {
 	ifTried, ifNot := unanswered(cause, last), notSent(cause, last)
+	if e, ok := errors.AsType[*Error](cause); ok && (e.turnedAway || fault.Code(e.Code).Kind() == fault.KindDenied) {
+		ifNot = e
+	}
 	for _, b := range s.queue {
 		err := ifNot
-		if b.tried {
+		if b.first < s.doubtful {
 			err = ifTried
 		}
 		for i, name := range b.mailboxes() {
@@ -106,11 +111,16 @@ func (s *sender) connect(ctx context.Context, epoch uint64) (answered bool, err 
 func (s *sender) disconnect(ctx context.Context, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	e := asError(err)
+	if !e.turnedAway {
+		s.doubtful = max(s.doubtful, s.sent)
+	}
 	s.written, s.sent = 0, s.answered
 	if ctx.Err() != nil {
 		return
 	}
-	if e := asError(err); e.passes() {
+	// The broker may still count the stream that broke against the key's connections.
+	if e.passes() || e.Code == CodeRateLimited && s.doubtful > s.answered {
 		s.lastErr = e
 	} else {
 		s.abandon(e, nil)

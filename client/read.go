@@ -29,7 +29,7 @@ func (c *Client) Read(ctx context.Context, topic, mailbox string, from Position)
 	return func(yield func(Message, error) bool) {
 		ctx, release := c.bind(ctx)
 		defer release()
-		r := reader{c.broker, &cubbypb.ReadRequest{Topic: topic, Mailbox: mailbox, From: from.encode()}, yield, pacer{}}
+		r := reader{c.broker, &cubbypb.ReadRequest{Topic: topic, Mailbox: mailbox, From: from.encode()}, yield, pacer{}, false}
 		for {
 			switch err := r.follow(ctx); {
 			case err == nil:
@@ -38,7 +38,7 @@ func (c *Client) Read(ctx context.Context, topic, mailbox string, from Position)
 				yield(Message{}, ended(ctx))
 				return
 			case errors.Is(err, io.EOF): // the broker sends a portion at a time
-			case asError(err).passes():
+			case asError(err).passes(), r.begun && asError(err).Code == CodeRateLimited:
 				r.pace.wait(ctx)
 			default:
 				yield(Message{}, asError(err))
@@ -53,6 +53,7 @@ type reader struct {
 	next   *cubbypb.ReadRequest
 	yield  func(Message, error) bool
 	pace   pacer
+	begun  bool // after which its key's limits only slow it
 }
 
 // follow runs one stream. It returns nil if the caller has had enough.
@@ -70,7 +71,7 @@ func (r *reader) follow(ctx context.Context) error {
 		if !resp.Stored.Has(n) || resp.Next == nil {
 			return errMalformed
 		}
-		r.next.From, r.pace = resp.Next, pacer{}
+		r.next.From, r.pace, r.begun = resp.Next, pacer{}, true
 		if resp.GapTo > resp.GapFrom && !r.yield(Message{}, &GapError{resp.GapFrom, resp.GapTo}) {
 			return nil
 		}

@@ -30,6 +30,7 @@ type rig struct {
 	ctx        context.Context
 	grpc, http string
 	direct     *client.Client
+	secret     string // root's, or "" if the broker is open
 }
 
 func newRig(t *testing.T) *rig { return newRigOf(t, client.TypeLite) }
@@ -72,8 +73,14 @@ func (r *rig) connect(address string, options ...client.Option) *client.Client {
 // call makes an HTTP request below the topic.
 func (r *rig) call(method, path, body string) (reply map[string]any) {
 	r.Helper()
-	req, err := http.NewRequestWithContext(r.ctx, method, r.http+"/v1/topics/"+topic+path, strings.NewReader(body))
+	return r.callAs("root", r.secret, method, "/v1/topics/"+topic+path, body)
+}
+
+func (r *rig) callAs(key, secret, method, path, body string) (reply map[string]any) {
+	r.Helper()
+	req, err := http.NewRequestWithContext(r.ctx, method, r.http+path, strings.NewReader(body))
 	r.must(err)
+	req.SetBasicAuth(key, secret)
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
 	r.must(err)

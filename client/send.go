@@ -141,18 +141,25 @@ func insist[Req, Resp any](
 	ctx context.Context, call func(context.Context, Req, ...grpc.CallOption) (*Resp, error), req Req,
 	giveUp, ifReached func(cause, last error) *Error,
 ) (*Resp, error) {
-	var last error
+	var (
+		last     error
+		doubtful bool
+	)
 	for pace := (pacer{}); ctx.Err() == nil; pace.wait(ctx) {
 		var reached peer.Peer
 		resp, err := call(ctx, req, grpc.Peer(&reached))
 		if err == nil {
 			return resp, nil
 		}
-		if e := asError(err); !e.passes() || e.Code == string(fault.DiskFull) {
+		e := asError(err)
+		if !e.passes() || e.Code == string(fault.DiskFull) {
+			if doubtful && e.turnedAway { // which says nothing of the try before
+				return nil, ifReached(e, nil)
+			}
 			return nil, e
 		}
-		if last = err; reached.Addr != nil {
-			giveUp = ifReached
+		if last = err; reached.Addr != nil && !e.turnedAway {
+			giveUp, doubtful = ifReached, true
 		}
 	}
 	return nil, giveUp(ended(ctx), last)

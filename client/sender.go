@@ -37,7 +37,9 @@ type sender struct {
 	// The messages numbered below reported have had their results, those below
 	// answered are off the queue, and those below sent are on the present stream.
 	reported, answered, sent, next uint64
-	bytes                          int
+	// Those from doubtful on have been on no stream that a broker let in.
+	doubtful uint64
+	bytes    int
 	// progress is closed when there is more room or more is reported. It is nil
 	// while nobody waits.
 	progress chan struct{}

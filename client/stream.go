@@ -36,12 +36,15 @@ func (c *Consumer) run(ctx context.Context) error {
 }
 
 // outwaits reports whether to try again after a refusal. While a consumer was away,
-// others may have taken its lane, perhaps only for a moment. It does not wait for
-// ever: unseen, it would bring its filter back whenever they restarted.
+// others may have taken its lane or its key's last connection, perhaps only for a
+// moment. It does not wait for ever: unseen, it would bring its filter back whenever
+// they restarted.
 func (c *Consumer) outwaits(refusal *Error) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if code := fault.Code(refusal.Code); !c.joined || code != fault.FilterConflict && code != fault.TooManyLanes {
+	code := fault.Code(refusal.Code)
+	laneTaken := c.joined && (code == fault.FilterConflict || code == fault.TooManyLanes)
+	if keyBusy := c.resumed && code == fault.RateLimited; !laneTaken && !keyBusy {
 		return false
 	}
 	if c.shutOutAt.IsZero() {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/cubbymq/cubby/client"
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/server"
 )
 
@@ -38,6 +39,12 @@ func (o option) apply(config *server.Config) { o(config) }
 // beforehand, as --auto-create=false does.
 func WithoutAutoCreate() Option {
 	return option(func(config *server.Config) { config.AutoCreate = false })
+}
+
+// WithRootSecret turns access control on, as CUBBY_ROOT_SECRET does. [Broker.Client]
+// then has the key "root", which can also make other keys over HTTP.
+func WithRootSecret(secret string) Option {
+	return option(func(config *server.Config) { config.RootSecret = secret })
 }
 
 // Start runs a broker until the test ends.
@@ -71,7 +78,11 @@ func New(opts ...Option) (*Broker, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cubbytest: %w", err), os.RemoveAll(data))
 	}
-	c, err := client.New(s.GRPCAddr())
+	var signIn []client.Option
+	if config.RootSecret != "" {
+		signIn = append(signIn, client.WithKey(access.Root, config.RootSecret))
+	}
+	c, err := client.New(s.GRPCAddr(), signIn...)
 	if err != nil {
 		return nil, errors.Join(err, s.Close(), os.RemoveAll(data))
 	}

@@ -56,6 +56,9 @@ func completeName(cmd *cobra.Command, word string, args []string, prefix string)
 	}
 	server, _ := parseServer(cmd.Flags().Lookup("server").Value.String()) // checked when it was set
 	c := &client{server: server}
+	if c.connect(cmd) != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	offer := func(name string) error {
@@ -77,6 +80,8 @@ func completeName(cmd *cobra.Command, word string, args []string, prefix string)
 		for _, l := range lanes {
 			_ = offer(l.Name)
 		}
+	case word == "KEY":
+		_ = keys("").each(ctx, c, func(k wire.Key) error { return offer(k.ID) })
 	case word == "MAILBOX":
 		_ = mailboxes(args[0], prefix).each(ctx, c, func(m wire.Mailbox) error { return offer(m.Name) })
 	}

@@ -44,7 +44,8 @@ arrived, and print the throughput and a histogram of latency. Latency runs from
 a send to its answer, or with --consume to the handler.
 
 The run has a new topic of its own, which it deletes afterwards, also on Ctrl-C.
-The load is real: it slows the broker's other users, and takes disk space.`,
+The load is real: it slows the broker's other users, and takes disk space.
+A key needs admin on the topics bench-*. An https --server implies TLS for --grpc.`,
 		Example: `  cubby bench
   cubby bench --consume --messages 1000000 --in-flight 10000
   cubby bench --consume --rate 1000 --messages 10000 --json`,
@@ -103,7 +104,7 @@ func (b *bench) run(ctx context.Context) error {
 }
 
 func (b *bench) measure(ctx context.Context) error {
-	conn, err := native.New(b.grpc)
+	conn, err := native.New(b.grpc, b.nativeOptions()...)
 	if err != nil {
 		return err
 	}
@@ -154,7 +155,9 @@ func (b *bench) probe(ctx context.Context, conn *native.Client) error {
 	}
 
 	// Any broker refuses an empty name at once.
-	if refusal, refused := errors.AsType[*native.Error](read("")); !refused || refusal.Code != string(fault.InvalidMailbox) {
+	if err := read(""); codeOf(err).Kind() == fault.KindDenied {
+		return fmt.Errorf("--grpc and --server are not the same broker: %s refuses what %s allows: %w", b.grpc, b.server, err)
+	} else if codeOf(err) != fault.InvalidMailbox {
 		return cmp.Or(ctx.Err(), b.silent(fmt.Errorf("tried for %v", probeTimeout)))
 	}
 	path := mailboxPath(b.Topic, probeMailbox)
@@ -176,6 +179,9 @@ func (b *bench) audit(ctx context.Context) error {
 	var topic wire.Topic
 	if err := b.get(ctx, topicPath(b.Topic), &topic); err != nil {
 		return err
+	}
+	if topic.TopicFigures == nil {
+		return errors.New("the broker no longer shows this key the topic's figures")
 	}
 	if sent := topic.Sent - 1; sent != int64(b.Messages) { // less the probe
 		return fmt.Errorf("the run sent %s, but the broker counts %d", plural(b.Messages, "message"), sent)

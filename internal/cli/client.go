@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	native "github.com/cubbymq/cubby/client"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
@@ -27,25 +29,31 @@ const (
 	callTimeout = time.Minute
 )
 
-// web follows no redirect, which could turn a delete on another resource.
-var web = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-
 // A client is what a command needs to call a broker and to report.
 type client struct {
 	server string // base URL
+	identity
+	web *http.Client
 	printer
 }
 
 // clientCommand completes cmd with what all client commands share: --server,
-// --json, and the checking and completion of the arguments in its usage line.
+// credentials, --json, and the checking and completion of the arguments in its usage line.
 func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
 	c := &client{}
 	parsedFlag(cmd, &c.server, "server", defaultServer, parseServer, "`URL` of the broker's HTTP API")
 	bindVariable(cmd.Flags().Lookup("server"))
+	cmd.Flags().String("ca-file", "", "PEM `file` of the authorities to trust for https, in place of the system's")
+	bindVariable(cmd.Flags().Lookup("ca-file"))
 	c.attach(cmd)
 	cmd.Args = arguments
 	cmd.ValidArgsFunction = completeArgument
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), c, args) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := c.connect(cmd); err != nil {
+			return err
+		}
+		return run(cmd.Context(), c, args)
+	}
 	return cmd
 }
 
@@ -62,13 +70,16 @@ func (e *unreachableError) Error() string {
 	if e.grpc {
 		advice = "--grpc is its gRPC address"
 	}
+	if errors.As(e.cause, new(*tls.CertificateVerificationError)) {
+		return fmt.Sprintf("the certificate of %s is not trusted (%v): --ca-file names the authority that signed it", e.server, e.cause)
+	}
 	return fmt.Sprintf("no answer from %s (%v): check that the broker runs and that %s", e.server, e.cause, advice)
 }
 
 // neverConnected reports that the request certainly did not reach the broker.
 func (e *unreachableError) neverConnected() bool {
 	failure, ok := errors.AsType[*net.OpError](e.cause)
-	return ok && failure.Op == "dial"
+	return ok && failure.Op == "dial" || errors.As(e.cause, new(*tls.CertificateVerificationError))
 }
 
 func (c *client) unreachable(ctx context.Context, cause error) error {
@@ -85,6 +96,9 @@ func (c *client) unreachable(ctx context.Context, cause error) error {
 func codeOf(err error) fault.Code {
 	if problem, ok := errors.AsType[*wire.Problem](err); ok {
 		return problem.Code
+	}
+	if refusal, ok := errors.AsType[*native.Error](err); ok {
+		return fault.Code(refusal.Code)
 	}
 	return ""
 }
@@ -105,7 +119,8 @@ func (c *client) open(ctx context.Context, method, path string, request any) (*h
 	if request != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
-	resp, err := web.Do(req)
+	c.sign(req)
+	resp, err := c.web.Do(req)
 	if err != nil {
 		return nil, c.unreachable(ctx, err)
 	}
@@ -117,7 +132,7 @@ func (c *client) open(ctx context.Context, method, path string, request any) (*h
 	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&problem) != nil || problem.Code == "" || problem.Detail == "" {
 		return nil, c.unreachable(ctx, fmt.Errorf("something else answered %s", resp.Status))
 	}
-	return nil, &problem
+	return nil, c.advise(&problem)
 }
 
 // newEncoder leaves <, > and & as they are, so raw JSON never grows on its way.

@@ -92,6 +92,7 @@ reads it, so stop early with --count rather than with head.`,
 
 func (m *consumer) consume(ctx context.Context) error {
 	lastMessage := time.Now()
+	joined := false // after which the key's limits only slow it
 	for printed := 0; m.count == 0 || printed < m.count; {
 		wait, most := longPoll, receiveBatch
 		if m.idle != nil {
@@ -102,7 +103,13 @@ func (m *consumer) consume(ctx context.Context) error {
 		}
 		m.request.Wait, m.request.Max = wire.Duration(wait), &most
 		var received wire.Received
-		if err := m.post(ctx, m.path+"/receive", m.request, &received); err != nil {
+		err := m.post(ctx, m.path+"/receive", m.request, &received)
+		if codeOf(err) == fault.RateLimited && joined {
+			if err = sleep(ctx, reconnectPause); err == nil {
+				continue
+			}
+		}
+		if joined = true; err != nil {
 			return pointAt(err, cmp.Or(m.request.Filter.Tags, m.request.Filter.SQL))
 		}
 		if err := m.handle(ctx, received.Messages); err != nil {

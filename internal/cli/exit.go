@@ -8,13 +8,17 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/cubbymq/cubby/internal/fault"
 )
 
 const (
-	exitOK          = 0
-	exitFailed      = 1 // the broker refused, or the work failed
-	exitUsage       = 2 // the command line or a CUBBY_ variable is wrong
-	exitUnreachable = 3 // the broker gave no answer
+	exitOK              = 0
+	exitFailed          = 1 // the broker refused, or the work failed
+	exitUsage           = 2 // the command line or a CUBBY_ variable is wrong
+	exitUnreachable     = 3 // the broker gave no answer
+	exitUnauthenticated = 4 // the key or token is missing, wrong, revoked or expired
+	exitForbidden       = 5 // it has no grant for this
 )
 
 // A usageError is a mistake in the command line.
@@ -28,6 +32,10 @@ func exitCode(err error) int {
 		return exitUsage
 	case errors.As(err, new(*unreachableError)):
 		return exitUnreachable
+	case codeOf(err) == fault.Unauthenticated:
+		return exitUnauthenticated
+	case codeOf(err) == fault.Forbidden:
+		return exitForbidden
 	default:
 		return exitFailed
 	}

@@ -89,8 +89,10 @@ func (p *printer) details(reply any) error {
 	rows := p.table()
 	value := reflect.ValueOf(reply)
 	for _, field := range reflect.VisibleFields(value.Type()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-			if err := rows.add(name, value.FieldByIndex(field.Index).Interface()); err != nil {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		// Figures that the caller may not see are behind a nil pointer.
+		if content, hidden := value.FieldByIndexErr(field.Index); name != "" && hidden == nil {
+			if err := rows.add(name, content.Interface()); err != nil {
 				return err
 			}
 		}

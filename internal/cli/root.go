@@ -54,7 +54,11 @@ func newRoot() *cobra.Command {
 		Long: `Cubby is a message broker with one durable, ordered mailbox per conversation,
 task or device, in which a stop message overtakes the queue.
 
-Exit codes: 0 done, 1 refused or failed, 2 wrong usage, 3 broker unreachable.`,
+To sign in to a broker that has access control, set CUBBY_KEY and CUBBY_SECRET,
+or CUBBY_TOKEN.
+
+Exit codes: 0 done, 1 refused or failed, 2 wrong usage, 3 broker unreachable,
+4 not signed in, 5 not allowed.`,
 		Example: `  cubby demo
   cubby serve
   cubby send chat user-42 'Hello'
@@ -73,7 +77,7 @@ Exit codes: 0 done, 1 refused or failed, 2 wrong usage, 3 broker unreachable.`,
 	}
 	section("Run a broker:", serveCommand(), demoCommand())
 	section("Send and receive:", sendCommand(), consumeCommand(), tailCommand(), supersedeCommand())
-	section("Inspect and operate:", topicCommand(), mailboxCommand(), groupCommand(), laneCommand(), heldCommand(), deadCommand(), benchCommand())
+	section("Inspect and operate:", topicCommand(), mailboxCommand(), groupCommand(), laneCommand(), heldCommand(), deadCommand(), keyCommand(), benchCommand())
 	section("Look after the data:", clusterCommand(), backupCommand(), restoreCommand())
 	root.AddCommand(versionCommand())
 

@@ -118,7 +118,7 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 	for lost := false; ; lost = true {
 		connected, err := f.stream(ctx, lost)
-		passing := errors.As(err, new(*unreachableError)) || codeOf(err).Kind() == fault.KindUnavailable
+		passing := errors.As(err, new(*unreachableError)) || codeOf(err).Kind() == fault.KindUnavailable || codeOf(err) == fault.RateLimited
 		if !passing || (!connected && !lost) {
 			return err
 		}

@@ -58,6 +58,9 @@ func topics() listing[wire.TopicList, wire.Topic] {
 			if t.ExpiryPaused {
 				t.State += ", expiry paused"
 			}
+			if t.TopicFigures == nil {
+				return []any{t.Name, t.Type, t.State, "", "", "", "", excerpt(t.Description)}
+			}
 			return []any{t.Name, t.Type, t.State, t.Mailboxes, t.Messages, t.Held, formatSize(t.Bytes), excerpt(t.Description)}
 		},
 		empty: "There are no topics.",

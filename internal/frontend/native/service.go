@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -34,7 +35,7 @@ type Service struct {
 func Register(server *grpc.Server, b *broker.Broker, log *slog.Logger) *Service {
 	s := &Service{broker: b, log: log}
 	s.serving, s.drain = context.WithCancel(context.Background())
-	gate := grpcgate.Gate{SignIn: s.signIn, Refuse: func(cause error) (any, error) { return nil, s.status(cause) }}
+	gate := grpcgate.Gate{SignIn: s.signIn, Refuse: s.turnAway}
 	server.RegisterService(gate.Guard(cubbypb.Broker_ServiceDesc), s)
 	return s
 }
@@ -44,6 +45,15 @@ func (s *Service) signIn(ctx context.Context) (*access.Caller, error) {
 	given := access.FromHeader(grpcgate.Header(ctx, "authorization"))
 	given.From = grpcgate.From(ctx)
 	return s.broker.SignIn(given)
+}
+
+// turnAway tells a client that what it has written to the call had no effect.
+func (s *Service) turnAway(cause error) (any, error) {
+	plain := status.Convert(s.status(cause))
+	if marked, err := plain.WithDetails(&errdetails.ErrorInfo{Reason: cubbypb.TurnedAway, Domain: "cubby"}); err == nil {
+		return nil, marked.Err()
+	}
+	return nil, plain.Err()
 }
 
 // Drain ends every stream, with a status that has its client try again.

@@ -1,0 +1,22 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/cubbymq/cubby/internal/server"
+)
+
+// guarded-broker starts one with access control, and has later commands call it. Its
+// root secret is $ROOT.
+func guardedBroker(ts *testscript.TestScript, _ bool, _ []string) {
+	config := brokerIn(ts.MkAbs("guarded-broker"))
+	config.RootSecret = "the-root-secret-of-the-scripts-0123456789"
+	broker, err := server.Start(context.Background(), config)
+	ts.Check(err)
+	ts.Defer(func() { ts.Check(broker.Close()) })
+	ts.Setenv("ROOT", config.RootSecret)
+	ts.Setenv("CUBBY_SERVER", "http://"+broker.HTTPAddr())
+	ts.Setenv("CUBBY_GRPC", broker.GRPCAddr())
+}
