@@ -58,6 +58,12 @@ func (c *Caller) Expires() time.Time { return c.expires }
 // Root's names stay as they are.
 func (c *Caller) Own(name string) string { return c.owner + name }
 
+// Prefixes returns how [Caller.Own] starts the names of a key, and those of its tokens.
+func Prefixes(key string) []string { return []string{key + keyMark, key + tokenMark} }
+
+// No key's id has either mark.
+const keyMark, tokenMark = "/", "+"
+
 // Grants returns what the caller may do. It must not be changed.
 func (c *Caller) Grants() Grants {
 	if c.token != nil {

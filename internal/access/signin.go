@@ -60,7 +60,7 @@ func (k *Keyring) SignIn(given Credentials) (*Caller, error) {
 		if proves(secret) {
 			c := &Caller{key: key, secret: secret, from: given.From}
 			if key != k.root {
-				c.owner = key.id + "/"
+				c.owner = key.id + keyMark
 			}
 			return c, nil
 		}

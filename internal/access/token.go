@@ -81,7 +81,7 @@ func (k *Keyring) redeem(token, from string) (*Caller, error) {
 		sum := sha256.Sum256(codec.Encode(content.Grants.code))
 		c := &Caller{
 			key: key, secret: secret, token: content.Grants, expires: time.UnixMilli(content.Until),
-			owner: key.id + "+" + hex.EncodeToString(sum[:8]) + "/", from: from,
+			owner: key.id + tokenMark + hex.EncodeToString(sum[:8]) + keyMark, from: from,
 		}
 		return c, c.Err()
 	}

@@ -80,7 +80,9 @@ func (b *Broker) spend(ctx context.Context, meter access.Meter) error {
 // audit logs an administrative change that has been made. attrs never have a secret.
 func (b *Broker) audit(ctx context.Context, action string, attrs ...any) {
 	key, from := "", ""
-	if c, _ := b.Caller(ctx); c != nil { // it may just have revoked its own key
+	if c, _ := b.Caller(ctx); c == access.Executor {
+		key = "an MQTT will"
+	} else if c != nil { // it may just have revoked its own key
 		key, from = c.Key(), c.From()
 	}
 	b.options.Logger.Info("audit", slices.Concat([]any{"action", action, "by", cmp.Or(key, "anyone"), "from", from}, attrs)...)

@@ -69,6 +69,16 @@ func (b *Broker) admitToTake(ctx context.Context, who *Member, names []string, w
 	return nil, fault.New(fault.Forbidden, "%v: %s", c.Need(access.Consume, whole), why)
 }
 
+// checkReceipts looks at the mailbox of each receipt, since anyone can make one up.
+func (b *Broker) checkReceipts(c *access.Caller, req *Settle) error {
+	for i := 0; c != access.Anyone && i < min(len(req.Receipts), MaxBatch); i++ {
+		if r, ok := b.receipts.parse(req.Receipts[i]); ok && !c.May(access.Consume, b.scope(req.Topic, r.Mailbox, req.Group)) {
+			return fault.New(fault.Forbidden, "key %q needs the right consume on the mailbox of receipt %d", c.Key(), i+1)
+		}
+	}
+	return nil
+}
+
 // vetHandouts is the last check before messages leave, since a subscription outlasts the grants
 // and the settings under which it was made. A consumer that has been handed what is not its own
 // is removed from the group, which takes all back at no cost.

@@ -114,7 +114,10 @@ func (b *Broker) Heartbeat(ctx context.Context, group, consumer string) {
 	ctx, cancel := context.WithTimeout(b.running, time.Second)
 	defer cancel()
 	for _, g := range b.ownGroups(c, group) {
-		_, _ = atDesk(ctx, b, g, heartbeatJob{c.Own(consumer)}) // a new home gives everyone a fresh patience
+		// One that has lost its grants there must not keep its leases alive.
+		if topic := g.topic.record.Load().name; isWindow(topic) || c.NeedSome(access.Consume, topic, group) == nil {
+			_, _ = atDesk(ctx, b, g, heartbeatJob{c.Own(consumer)}) // a new home gives everyone a fresh patience
+		}
 	}
 }
 
@@ -158,7 +161,8 @@ func (b *Broker) Leave(ctx context.Context, topic, groupName, consumer string) e
 	if !found && err == nil {
 		return fault.New(fault.ConsumerNotFound, "group %q has no consumer %s", groupName, quote(consumer))
 	}
-	if err == nil && !b.IsOpen() && name == consumer && strings.Contains(name, "/") {
+	// It is another's if an admin named it in full, or root named one that has an owner.
+	if err == nil && !b.IsOpen() && name == consumer && (c.Own("") != "" || strings.Contains(name, "/")) {
 		b.audit(ctx, "remove consumer", "topic", topic, "group", groupName, "consumer", name)
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/patch"
+	"github.com/cubbymq/cubby/internal/shard"
 )
 
 // The limits of keys and tokens.
@@ -109,7 +110,7 @@ func (b *Broker) editKeys(ctx context.Context, action, id string, plan func(*acc
 	})
 	if err == nil {
 		key, _ = keys.Key(id)
-		b.audit(ctx, action, "key", id, "grants", fmt.Sprint(key.Grants))
+		b.audit(ctx, action, "key", id, "grants", fmt.Sprint(key.Grants), "rate_limit", key.RateLimit, "max_connections", key.MaxConnections)
 	}
 	return key, err
 }
@@ -150,10 +151,18 @@ func (b *Broker) RotateKey(ctx context.Context, id string, overlap time.Duration
 	return key, secret, err
 }
 
-// RevokeKey ends a key, its tokens and its connections.
+// RevokeKey ends a key, its tokens, its connections and its MQTT sessions.
 func (b *Broker) RevokeKey(ctx context.Context, id string) error {
 	_, err := b.editKeys(ctx, "revoke key", id, func(keys *access.Keyring) ([]access.Row, error) { return keys.Revoke(id) })
-	return err
+	if err != nil {
+		return err
+	}
+	// Nobody could empty their queues, and a full one refuses every publish that it matches.
+	end := shard.SessionDisconnect{Disconnect: exchange.Disconnect{Prefixes: access.Prefixes(id)}}
+	if _, err := shard.Do(context.WithoutCancel(ctx), b.exchangeShard(), end); err != nil {
+		b.options.Logger.Warn("the MQTT sessions of a revoked key remain; to end them, create and revoke it again", "key", id, "error", err)
+	}
+	return nil
 }
 
 // Key returns a key, without its secret.
@@ -198,12 +207,15 @@ func (b *Broker) MintToken(ctx context.Context, grants access.Grants, ttl time.D
 
 // followRootSecret finishes a change of the root secret.
 func (b *Broker) followRootSecret(ctx context.Context) error {
-	return b.catalog.edit(ctx, func() (*change, error) {
-		rows := b.catalog.keys.Rewrap()
-		if rows == nil {
+	var rows []access.Row
+	err := b.catalog.edit(ctx, func() (*change, error) {
+		if rows = b.catalog.keys.Rewrap(); rows == nil {
 			return nil, nil
 		}
-		b.options.Logger.Info("audit", "action", "rotate root secret", "by", access.Root)
 		return &change{keys: rows}, nil
 	})
+	if err == nil && rows != nil {
+		b.options.Logger.Info("audit", "action", "rotate root secret", "by", access.Root)
+	}
+	return err
 }

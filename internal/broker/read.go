@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
@@ -107,6 +108,7 @@ const readerBytes = 32 << 10
 // closing.
 type Reader struct {
 	broker *Broker
+	topic  string
 	next   shard.Read
 }
 
@@ -131,7 +133,7 @@ func (b *Broker) Follow(ctx context.Context, topic, name string, from mailbox.Po
 		}
 	}
 	next.Limit, next.MaxBytes = MaxBatch, readerBytes
-	return &Reader{b, next}, nil
+	return &Reader{b, topic, next}, nil
 }
 
 // Next returns the next messages, or an empty stretch once wait is over.
@@ -148,7 +150,10 @@ func (r *Reader) Next(ctx context.Context, wait time.Duration) (Stretch, error) 
 		defer context.AfterFunc(ctx, cancel)()
 	}
 	stretch, exists, err := b.read(waiting, r.next)
-	switch {
+	// A read that has its answer at once may never notice that ctx has been cut.
+	switch denied := b.need(ctx, access.Read, r.topic, r.next.Mailbox, ""); {
+	case denied != nil:
+		return Stretch{}, denied
 	case exists:
 		r.next.From = atOffset(stretch.Next)
 		return stretch, nil

@@ -37,20 +37,25 @@ func (s *Session) Name() string { return s.ref.Client }
 
 func (b *Broker) exchangeShard() shard.Port { return b.shards[shard.ExchangeShard] }
 
+// CheckWill refuses a will for an ordinary name, as [Session.Connect] would. will may be nil.
+func (s *Session) CheckWill(will *exchange.Message) error {
+	if will == nil {
+		return nil
+	}
+	if err := exchange.CheckTopic(will.Topic); err != nil || exchange.IsMailbox(will.Topic) {
+		return err
+	}
+	return s.caller.NeedMQTT(access.Send, will.Topic, "")
+}
+
 // Connect takes the session. Unless it is plainly refused, [Session.Disconnect] must follow.
 // A will for a mailbox must have passed [Broker.CheckWill].
 func (s *Session) Connect(ctx context.Context, req exchange.Connect) (exchange.Connected, error) {
 	if s.broker.serving.Err() != nil {
 		return exchange.Connected{}, errDraining
 	}
-	if will := req.Will; will != nil {
-		err := exchange.CheckTopic(will.Topic)
-		if err == nil && !exchange.IsMailbox(will.Topic) {
-			err = s.caller.NeedMQTT(access.Send, will.Topic, "")
-		}
-		if err != nil {
-			return exchange.Connected{}, err
-		}
+	if err := cmp.Or(s.caller.Err(), s.CheckWill(req.Will)); err != nil {
+		return exchange.Connected{}, err
 	}
 	req.Ref, req.Host, req.List = s.ref, s.broker.RunID(), s.caller != access.Anyone
 	connected, err := shard.Do(ctx, s.broker.exchangeShard(), shard.SessionConnect{Connect: req})
@@ -81,8 +86,10 @@ func (s *Session) permitFilter(filter string) error {
 		return nil
 	case share != "":
 		return s.caller.NeedMQTT(access.Consume, rest, share)
+	case s.caller.NeedMQTT(access.Consume, rest, access.All) == nil: // not if that is for some groups only
+		return nil
 	default:
-		return s.caller.NeedMQTT(access.Consume|access.Read, rest, "")
+		return s.caller.NeedMQTT(access.Read, rest, "")
 	}
 }
 

@@ -87,10 +87,9 @@ func (b *Broker) StartSettle(ctx context.Context, req Settle) (*Settling, error)
 	return b.startSettle(c, req)
 }
 
-// startSettle checks the mailbox of each receipt, since anyone can make one up.
 func (b *Broker) startSettle(c *access.Caller, req Settle) (*Settling, error) {
-	g, err := b.findGroup(req.Topic, req.Group)
-	if err = cmp.Or(req.check(), err); err != nil {
+	g, missing := b.findGroup(req.Topic, req.Group)
+	if err := cmp.Or(req.check(), b.checkReceipts(c, &req), missing); err != nil {
 		return nil, err
 	}
 	s := &Settling{outcomes: make([]Outcome, len(req.Receipts))}
@@ -99,8 +98,6 @@ func (b *Broker) startSettle(c *access.Caller, req Settle) (*Settling, error) {
 		switch r, ok := b.receipts.parse(text); {
 		case !ok:
 			return nil, fault.New(fault.InvalidReceipt, "%s is not a receipt from this broker; pass a delivery's receipt unchanged", quote(text))
-		case c != access.Anyone && !c.May(access.Consume, b.scope(req.Topic, r.Mailbox, req.Group)):
-			return nil, fault.New(fault.Forbidden, "key %q needs the right consume on the mailbox of receipt %d", c.Key(), i+1)
 		case r.group != g.id():
 			s.outcomes[i].Stale = true
 		default:

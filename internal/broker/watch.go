@@ -18,6 +18,7 @@ type SupersedeNotice = mailbox.Notice
 // closing.
 type SupersedeWatch struct {
 	broker *Broker
+	topic  string
 	// next has the next command for each of shards.
 	shards []shard.Port
 	next   []shard.Supersedes
@@ -38,7 +39,7 @@ func (b *Broker) WatchSupersedes(ctx context.Context, topic, name string) (*Supe
 	if err = cmp.Or(t.checkMailboxOrWildcard(name), err); err != nil {
 		return nil, err
 	}
-	w := &SupersedeWatch{broker: b, shards: b.shards}
+	w := &SupersedeWatch{broker: b, topic: topic, shards: b.shards}
 	if name != Wildcard {
 		w.shards = []shard.Port{b.shardOf(name)}
 	}
@@ -53,6 +54,9 @@ func (b *Broker) WatchSupersedes(ctx context.Context, topic, name string) (*Supe
 func (w *SupersedeWatch) Next(ctx context.Context) ([]SupersedeNotice, error) {
 	for w.broker.serving.Err() == nil {
 		notices, err := w.collect(ctx)
+		if err := w.broker.need(ctx, access.Consume|access.Read, w.topic, w.next[0].Mailbox, ""); err != nil {
+			return nil, err
+		}
 		if len(notices) > 0 {
 			return notices, nil // a shard that failed is asked again next time
 		}

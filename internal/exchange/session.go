@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cubbymq/cubby/internal/codec"
@@ -158,6 +159,8 @@ type Disconnect struct {
 	// Quietly discards the will, and Expiry, if set, replaces the session's.
 	Quietly bool
 	Expiry  *time.Duration
+	// Prefixes, in place of the rest, ends every session whose client id starts with one.
+	Prefixes []string
 }
 
 // Disconnect does nothing for a connection that has lost its session.
@@ -165,6 +168,7 @@ func (x *Exchange) Disconnect(now mailbox.Time, req *Disconnect) {
 	defer x.begin(now)()
 	s, err := x.find(req.Ref)
 	if err != nil {
+		x.endAll(req.Prefixes)
 		return
 	}
 	if req.Quietly {
@@ -174,6 +178,22 @@ func (x *Exchange) Disconnect(now mailbox.Time, req *Disconnect) {
 		s.Expiry = *req.Expiry
 	}
 	x.disconnect(s)
+}
+
+func (x *Exchange) endAll(prefixes []string) {
+	for _, prefix := range prefixes {
+		for client, s := range x.sessions {
+			if !strings.HasPrefix(client, prefix) {
+				continue
+			}
+			if s.Expiry = 0; s.Host == "" {
+				x.end(s)
+			} else {
+				x.stir(s)
+				x.disconnect(s)
+			}
+		}
+	}
 }
 
 func (x *Exchange) disconnect(s *session) {

@@ -95,21 +95,43 @@ func (c *conn) negotiate(p *packet.Connect) packet.Properties {
 	return terms
 }
 
-// signIn ties the connection to the key or token that it has come with.
-func (c *conn) signIn(p *packet.Connect) error {
+// signIn has the connection work for the key or token that it has come with.
+func (c *conn) signIn(p *packet.Connect) (*access.Caller, error) {
 	given := access.Credentials{Secret: string(p.Password), From: c.transport.RemoteAddr().String()}
 	if p.UserName != nil {
 		given.Key = *p.UserName
 	}
 	caller, err := c.service.broker.SignIn(given)
-	if err != nil {
-		return err
-	}
-	untether, err := caller.Watch(c.hangUp)
 	if err == nil && caller != access.Anyone {
-		c.open, c.working, c.untether = access.NewContext(c.open, caller), access.NewContext(c.working, caller), untether
+		c.open, c.working = access.NewContext(c.open, caller), access.NewContext(c.working, caller)
+	}
+	return caller, err
+}
+
+// tether counts the connection against its key, and lets that cut it. At the key's limit it may
+// still replace the one that has its client id, which is how a device returns from a dead link.
+func (c *conn) tether(caller *access.Caller) error {
+	untether, err := caller.Watch(c.hangUp)
+	if fault.CodeOf(err) == fault.RateLimited {
+		displace(c.service.holder(c.name))
+		untether, err = caller.Watch(c.hangUp)
+	}
+	if err == nil {
+		c.untether = untether
 	}
 	return err
+}
+
+// displace ends a connection, if there is one, whose client id another is taking.
+func displace(old *conn) {
+	if old == nil {
+		return
+	}
+	old.hangUp(refuse(packet.SessionTakenOver, "another connection has taken this client id"))
+	select {
+	case <-old.closed:
+	case <-time.After(takeoverPatience):
+	}
 }
 
 // attach takes the client's session.
@@ -117,7 +139,8 @@ func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 	if p.Properties.AuthenticationMethod != "" {
 		return none, refuse(packet.BadAuthenticationMethod, "this broker has no enhanced authentication")
 	}
-	if err := c.signIn(p); err != nil {
+	caller, err := c.signIn(p)
+	if err != nil {
 		return none, err
 	}
 	req := exchange.Connect{Clean: p.CleanStart}
@@ -139,18 +162,18 @@ func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 		req.Will, req.WillDelay = messageOf(p.Will, 0), seconds(p.Will.Properties.WillDelay)
 	}
 	session, err := c.service.broker.NewSession(c.working, c.client)
+	if err == nil { // before it costs another connection its session
+		err = session.CheckWill(req.Will)
+	}
 	if err != nil {
 		return none, err
 	}
 
 	c.name = session.Name()
-	if old := c.service.register(c); old != nil {
-		old.hangUp(refuse(packet.SessionTakenOver, "another connection has taken this client id"))
-		select {
-		case <-old.closed:
-		case <-time.After(takeoverPatience):
-		}
+	if err := c.tether(caller); err != nil {
+		return none, err
 	}
+	displace(c.service.register(c))
 	connected, err := session.Connect(c.working, req)
 	if err == nil || fault.CodeOf(err) == fault.OutcomeUnknown || c.working.Err() != nil {
 		c.session, c.farewell.Quietly = session, err != nil

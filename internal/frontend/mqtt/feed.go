@@ -133,7 +133,7 @@ func (f *feed) run(ctx context.Context, o *opening, req broker.Consume, subs map
 		req.Holding = slices.Collect(maps.Keys(f.held))
 		req.Mailboxes = slices.DeleteFunc(slices.Collect(maps.Keys(subs)), func(name string) bool { return f.evicted[name] })
 		f.mu.Unlock()
-		stream, err := b.Consume(ctx, req)
+		stream, err := paced(ctx, func() (*broker.Stream, error) { return b.Consume(ctx, req) })
 		if err == nil {
 			answer(nil)
 			err = f.deliver(ctx, stream, subs)

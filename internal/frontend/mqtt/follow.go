@@ -61,7 +61,7 @@ func (c *conn) follow(from source, sub exchange.Subscription) error {
 }
 
 func readMailbox(ctx context.Context, b *broker.Broker, from address, start mailbox.Position, sub *exchange.Subscription) (follower, error) {
-	reader, err := b.Follow(ctx, from.topic, from.mailbox, start)
+	reader, err := paced(ctx, func() (*broker.Reader, error) { return b.Follow(ctx, from.topic, from.mailbox, start) })
 	if err != nil {
 		return nil, err
 	}

@@ -104,6 +104,13 @@ func (s *Service) register(c *conn) (old *conn) {
 	return old
 }
 
+// holder returns the connection of this broker's that has a client id, if any.
+func (s *Service) holder(name string) *conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.clients[name]
+}
+
 // Stop ends every connection, and lets each finish what it has read until ctx ends.
 func (s *Service) Stop(ctx context.Context) {
 	s.mu.Lock()
@@ -198,6 +205,16 @@ func pause(ctx context.Context) bool {
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// paced waits out the key's rate limit. A subscription is also opened unasked, as when a
+// session resumes or its window is shared out again, and then nobody could be told of a refusal.
+func paced[T any](ctx context.Context, open func() (T, error)) (T, error) {
+	for {
+		if opened, err := open(); fault.CodeOf(err) != fault.RateLimited || !pause(ctx) {
+			return opened, err
+		}
+	}
 }
 
 // persist calls try until it works, fails for good, or ctx ends.
