@@ -147,9 +147,10 @@ func TestGroupFigures(t *testing.T) {
 
 		got := r.agents.stats()
 		got.OldestReadyAge = got.OldestReadyAge.Round(time.Millisecond)
+		got.WaitedMicroseconds = (got.WaitedMicroseconds + 500) / 1000 * 1000
 		r.equal("figures", got, broker.GroupStats{
 			Backlog: 7, ReadyMailboxes: 2, InFlight: 1, DeadLetters: 1, Consumers: 1, OldestReadyAge: 10 * time.Second,
-			Delivered: 5, Acked: 1, Nacked: 1, Lapsed: 1, Superseded: 2, Skipped: 1, DeadLettered: 1,
+			Delivered: 5, Acked: 1, Nacked: 1, Lapsed: 1, Superseded: 2, Skipped: 1, DeadLettered: 1, WaitedMicroseconds: 1_000_000,
 		})
 	}, shards(4))
 }

@@ -38,6 +38,7 @@ func (q *inquest) compareGroup() {
 	want.InFlight = q.count(func(p *parcel) bool { return p.inFlight })
 	want.Filtered, want.Consumers = want.Filtered+unplaced, len(q.runners)
 	got.ReadyMailboxes, got.OldestReadyAge, got.DeadLetters = 0, 0, 0
+	got.WaitedMicroseconds, got.WorkedMicroseconds = 0, 0 // no concern of lanes; TestSimulation has them
 	q.equal("the group's figures", got, want)
 
 	isFirst := func(p *parcel) bool { return p == p.strand.open[0] && p.strand.holder() == nil }

@@ -34,6 +34,7 @@ type lease struct {
 	holder   *consumer
 	attempt  int
 	period   time.Duration
+	since    time.Time
 	until    time.Time
 	paid     bool
 	lapsed   bool
@@ -145,10 +146,11 @@ func (v *view) offer(c *consumer) (control *progress, ordinary []*progress) {
 }
 
 func (v *view) deliver(p *progress, c *consumer, period time.Duration) *lease {
-	l := &lease{view: v, progress: p, holder: c, attempt: p.paid + 1, period: period, until: time.Now().Add(period)}
+	l := &lease{view: v, progress: p, holder: c, attempt: p.paid + 1, period: period, since: time.Now(), until: time.Now().Add(period)}
 	p.latest, p.lease, p.retryAt = l, l, time.Time{}
 	v.reached = max(v.reached, p.offset)
 	v.group.stats.Delivered++
+	v.group.stats.WaitedMicroseconds += time.Since(p.sentAt).Microseconds()
 	return l
 }
 

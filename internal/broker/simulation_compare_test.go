@@ -137,6 +137,9 @@ func (s *simulation) compareGroup(g *group) {
 	s.between("the messages skipped for "+g.name, got.Skipped, g.skipped.least, g.skipped.most)
 	want.Backlog, want.ReadyMailboxes = got.Backlog, got.ReadyMailboxes
 	want.OldestReadyAge, want.Superseded, want.Skipped = got.OldestReadyAge, got.Superseded, got.Skipped
+	for _, sum := range []*int64{&got.WaitedMicroseconds, &got.WorkedMicroseconds} { // stamps run nanoseconds ahead of the clock
+		*sum = (time.Duration(*sum) * time.Microsecond).Round(time.Second).Microseconds()
+	}
 	s.equal("the figures of "+g.name, got, want)
 
 	dead := collect(s.group(g.name).deadLetters(), func(d broker.DeadLetter) deadLetter {

@@ -183,6 +183,7 @@ func (s *simulation) settleLease(l *lease, req broker.Settle) {
 		p.settle()
 		l.acked = true
 		g.stats.Acked++
+		g.stats.WorkedMicroseconds += time.Since(l.since).Microseconds()
 	case broker.Nack, broker.Suspend:
 		delay := v.backoff(l.attempt)
 		if req.Delay != nil {
