@@ -29,7 +29,7 @@ var (
 	// Anyone is every caller of an open broker.
 	Anyone = &Caller{token: unlimited}
 	// Executor sends the MQTT wills, which were checked when they were made. It creates no topic.
-	Executor = &Caller{token: Grants{{Topic: All, Mailbox: All, Rights: Send | Supersede}}}
+	Executor = &Caller{token: Grants{{Topic: All, Mailbox: All, Rights: Send | Supersede | Consume}}}
 )
 
 type contextKey struct{}

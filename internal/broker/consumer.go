@@ -192,7 +192,7 @@ func (b *Broker) dismiss(ctx context.Context, d *desk, c *credit.Consumer, silen
 	if !c.Depart(silentAt) {
 		return nil
 	}
-	b.steer(d) // first, so that what it gives back is sorted without it
+	b.replan(d) // first, so that what it gives back is sorted without it
 	// Its loans are over then. A home that has been replaced stops here.
 	if err := d.sync(b.running); err != nil {
 		return err
@@ -229,8 +229,8 @@ func (b *Broker) dismissSilent() (inhabited bool) {
 	dismissals.SetLimit(256) // so that a mass disconnect shares its syncs
 	for _, d := range b.desks() {
 		silent, hasConsumers := d.pool.Silent(at, b.isOrphan)
-		b.steer(d)
-		inhabited = inhabited || hasConsumers || d.steering.basis.Load().until != mailbox.Never
+		b.replan(d)
+		inhabited = inhabited || hasConsumers || d.planning.basis.Load().until != mailbox.Never
 		for _, c := range silent {
 			silentAt := at
 			if b.isOrphan(c.Name) {

@@ -39,20 +39,17 @@ type Cursor struct {
 	Attempt        int       // of the head; 0 if never delivered
 	LeaseUntil     time.Time // zero unless in flight
 	RetryAt        time.Time // zero unless retrying
-	Boundary       *uint64   // of the latest supersede
+	Boundary       *uint64   // the highest of its supersedes
 }
 
 func (g *group) describeCursor(s mailbox.Standing) Cursor {
 	c := Cursor{
 		Group: g.record.Load().name, Mailbox: s.Mailbox, State: cursorStates[s.State], Since: s.Since.Std(),
 		Head: s.Head, Backlog: s.Backlog, InFlight: s.InFlight, Attempt: s.Attempt, Lane: s.Lane,
-		LeaseUntil: s.Until.Std(), RetryAt: s.RetryAt.Std(),
+		LeaseUntil: s.Until.Std(), RetryAt: s.RetryAt.Std(), Boundary: s.Boundary,
 	}
 	if !credit.IsUnnamed(s.Holder) {
 		c.Holder = s.Holder
-	}
-	if s.Floor > 0 {
-		c.Boundary = new(s.Floor - 1)
 	}
 	return c
 }

@@ -125,8 +125,8 @@ func (b *Broker) enterAs(ctx context.Context, d *desk, name string, as *declarat
 	}
 
 	// No plan may have this consumer together with the filter that it replaces.
-	d.steering.lock()
-	defer d.steering.unlock()
+	d.planning.lock()
+	defer d.planning.unlock()
 	if r := d.record.Load(); as.Rule != nil && ruleIndex(r.Lanes, as.Lane) < 0 && len(r.Lanes) >= MaxRules {
 		return nil, tooManyRules()
 	}

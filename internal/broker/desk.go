@@ -14,12 +14,12 @@ import (
 type desk struct {
 	*group
 	pool     *credit.Pool
-	steering steering
+	planning planning
 	home     *home // nil on one machine
 }
 
 func newDesk(g *group, pool *credit.Pool, h *home) *desk {
-	return &desk{group: g, pool: pool, steering: steering{gate: make(chan struct{}, 1)}, home: h}
+	return &desk{group: g, pool: pool, planning: planning{gate: make(chan struct{}, 1)}, home: h}
 }
 
 // desks returns those that are here.

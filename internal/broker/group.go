@@ -144,7 +144,7 @@ func (b *Broker) PutGroup(ctx context.Context, topic, name string, settings Grou
 	if err != nil {
 		return Group{}, false, err
 	}
-	b.steerGroup(ctx, g)
+	b.replanGroup(ctx, g)
 	b.audit(ctx, putAction(created, "group"), "topic", topic, "group", name, "settings", fmt.Sprintf("%+v", g.record.Load().GroupSettings))
 	return g.describe(), created, nil
 }

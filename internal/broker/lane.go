@@ -205,7 +205,7 @@ func (b *Broker) DeleteLane(ctx context.Context, topic, group, name string) erro
 		r.Lanes = slices.Delete(slices.Clone(r.Lanes), i, i+1)
 		return true, nil
 	})
-	b.steerGroup(ctx, g)
+	b.replanGroup(ctx, g)
 	return b.audited(ctx, err, "delete lane", "topic", topic, "group", group, "lane", name)
 }
 

@@ -73,7 +73,7 @@ func (h *home) converse(ctx context.Context, p *peer.Peer, stream *peer.Stream[h
 	h.lines[l] = true
 	h.mu.Unlock()
 	for _, d := range h.allDesks() {
-		if d.steering.announced.Load() {
+		if d.planning.announced.Load() {
 			l.plans.add(d)
 		}
 	}
@@ -124,7 +124,7 @@ func (l *line) nextOrders() *homeOrders {
 		if orders.Plans == nil {
 			orders.Plans = map[mailbox.GroupID]*lane.Plan{}
 		}
-		orders.Plans[d.id()] = d.steering.plan.Load()
+		orders.Plans[d.id()] = d.planning.plan.Load()
 	}
 	if orders.CatalogVersion = h.node.CatalogVersion(); !orders.Sync && len(orders.Credit)+len(orders.Plans) == 0 {
 		return nil

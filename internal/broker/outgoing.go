@@ -10,30 +10,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
-
-// Properties that give the broker an order. They are obeyed and removed.
-const (
-	PropertySupersede = "cubby_supersede" // a group, or "*"
-	PropertyRequestID = "cubby_request_id"
-)
-
-// Properties that the broker adds for stock clients. They are dropped from what
-// is sent, so that a forwarded message cannot pass for a control message.
-const (
-	PropertyOffset   = "cubby_offset"
-	PropertyReceipt  = "cubby_receipt"
-	PropertyControl  = "cubby_control"
-	PropertyBoundary = "cubby_boundary"
-	PropertyID       = "cubby_id"
-	PropertyAttempt  = "cubby_attempt"
-)
-
-// unsupportedOrders are refused, since ignoring an order is worse.
-var unsupportedOrders = []string{"cubby_steer", "cubby_through", "cubby_if_idle", "cubby_ttl", "cubby_fence"}
 
 // An Outgoing is a message to send. An empty ID is filled in.
 type Outgoing struct {
@@ -44,46 +23,29 @@ type Outgoing struct {
 	Type TopicType
 	// Delay is another way to give DeliverAt.
 	Delay time.Duration
+	Orders
 	mailbox.Content
 }
 
 // CheckOutgoingFor refuses a message that a topic of type t would not take. A topic
 // that is missing has the type "", and gets the one that is returned.
 func CheckOutgoingFor(t TopicType, m Outgoing) (TopicType, error) {
-	supersede, err := m.vet("")
+	err := m.vet()
 	t = cmp.Or(t, m.kind())
-	return t, cmp.Or(err, t.check(), m.checkType(t, supersede))
+	return t, cmp.Or(err, t.check(), m.checkType(t))
 }
 
-// vet checks m and takes its orders out of its properties. It returns whom m
-// supersedes for, given what the request itself said: a group, "*", or "".
-func (m *Outgoing) vet(supersede string) (string, error) {
-	if err := m.checkContent(); err != nil {
-		return "", err
-	}
+// vet takes m's orders out of its properties, and checks it.
+func (m *Outgoing) vet() error {
 	if slices.ContainsFunc(m.Properties, func(p mailbox.Property) bool { return strings.HasPrefix(p.Key, "cubby_") }) {
-		if err := m.takeOrders(&supersede); err != nil {
-			return "", err
+		if err := m.takeOrders(); err != nil {
+			return err
 		}
 	}
-	if supersede != "" && supersede != Wildcard {
-		if err := CheckGroupName(supersede); err != nil {
-			return "", err
-		}
-	}
-	if supersede != "" {
+	if m.Supersede != "" {
 		m.RequestID = cmp.Or(m.RequestID, m.ID)
 	}
-	return supersede, cmp.Or(checkOptionalID("message id", m.ID), checkOptionalID("request id", m.RequestID))
-}
-
-// permit refuses a vetted message that is not the caller's to send, and returns its meter.
-func (m *Outgoing) permit(c *access.Caller, topic, supersede string) (access.Meter, error) {
-	scope := access.Scope{Topic: topic, Mailbox: cmp.Or(m.Mailbox, access.All), Group: supersede}
-	if supersede != "" {
-		return access.Controls, c.Need(access.Supersede, scope)
-	}
-	return access.Messages, c.Need(access.Send, scope)
+	return cmp.Or(m.checkContent(), m.check(), checkOptionalID("message id", m.ID), checkOptionalID("request id", m.RequestID))
 }
 
 func (m *Outgoing) checkContent() error {
@@ -123,36 +85,6 @@ func (m *Outgoing) checkContent() error {
 }
 
 func isMQTTText(text string) bool { return utf8.ValidString(text) && !strings.Contains(text, "\x00") }
-
-func (m *Outgoing) takeOrders(supersede *string) error {
-	var kept []mailbox.Property
-	for _, p := range m.Properties {
-		var order *string
-		switch p.Key {
-		case PropertySupersede:
-			order = supersede
-		case PropertyRequestID:
-			order = &m.RequestID
-		case PropertyOffset, PropertyReceipt, PropertyControl, PropertyBoundary, PropertyID, PropertyAttempt:
-			continue
-		default:
-			if slices.Contains(unsupportedOrders, p.Key) {
-				return fault.New(fault.Unsupported, "property %s is an order that this broker does not support", p.Key)
-			}
-			kept = append(kept, p)
-			continue
-		}
-		if p.Value == "" {
-			return fault.New(fault.InvalidProperty, "property %s needs a value", p.Key)
-		}
-		if *order != "" && *order != p.Value {
-			return fault.New(fault.InvalidProperty, "property %s says %s, but the message also says %s", p.Key, quote(p.Value), quote(*order))
-		}
-		*order = p.Value
-	}
-	m.Properties = kept
-	return nil
-}
 
 // newID returns a message id, which has to be unique, not secret.
 func newID() string { return formatID(rand.Uint64(), rand.Uint64()) }

@@ -16,7 +16,7 @@ type overview struct {
 }
 
 func (d *desk) overview() overview {
-	o := overview{map[string]int{}, d.steering.plan.Load()}
+	o := overview{map[string]int{}, d.planning.plan.Load()}
 	for _, c := range d.pool.Statuses() {
 		o.Consumers[c.Lane]++
 	}
@@ -28,13 +28,13 @@ type overviewJob struct{}
 
 //nolint:unparam // every job at a desk has these results
 func (overviewJob) do(_ context.Context, b *Broker, d *desk) (overview, error) {
-	b.steer(d)
+	b.replan(d)
 	return d.overview(), nil
 }
 
-// steerGroup follows a change of rules that is stored. If the group's home is moving, the
+// replanGroup follows a change of rules that is stored. If the group's home is moving, the
 // next one starts from those.
-func (b *Broker) steerGroup(ctx context.Context, g *group) {
+func (b *Broker) replanGroup(ctx context.Context, g *group) {
 	_, _ = atDesk(context.WithoutCancel(ctx), b, g, overviewJob{})
 }
 

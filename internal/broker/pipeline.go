@@ -89,7 +89,7 @@ func (p *Pipeline) Start(ctx context.Context, batch Batch) (*Sending, error) {
 
 	s := p.broker.newSending(caller, batch.Topic, len(batch.Messages))
 	s.pipeline, s.numbers, s.refused = p, batch.Numbers, p.refused
-	if err := s.start(ctx, batch.Messages, ""); err != nil {
+	if err := s.start(ctx, batch.Messages); err != nil {
 		return nil, err
 	}
 	return s, nil

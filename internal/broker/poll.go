@@ -101,7 +101,7 @@ func (r *receiving) run(ctx context.Context) error {
 	if err := r.subscribe(ctx); err != nil {
 		return err
 	}
-	r.broker.steer(r.desk)
+	r.broker.replan(r.desk)
 	return r.poll(ctx)
 }
 
@@ -139,7 +139,7 @@ func (r *receiving) poll(ctx context.Context) error {
 		if err := d.sync(ctx); err != nil {
 			return err
 		}
-		if blind = b.hasAllWork(d); d.steering.plan.Load() != nil || !d.topic.kind().IsOrdered() {
+		if blind = b.hasAllWork(d); d.planning.plan.Load() != nil || !d.topic.kind().IsOrdered() {
 			wait = longestLook
 		}
 	}

@@ -18,7 +18,7 @@ type Message struct {
 	Mailbox  string
 	Offset   uint64
 	SentAt   time.Time
-	Control  string // "", or "supersede"
+	Control  string // "", [ControlSupersede] or [ControlSteer]
 	Boundary uint64 // of a supersede
 	mailbox.Content
 	audience mailbox.GroupID
@@ -30,8 +30,11 @@ func unpack(name string, stored *mailbox.Message) (Message, error) {
 		return Message{}, fmt.Errorf("message %d of mailbox %q: %w", stored.Offset, name, err)
 	}
 	m := Message{Mailbox: name, Offset: stored.Offset, SentAt: stored.SentAt.Std(), Content: content, audience: stored.Audience}
-	if stored.Kind == mailbox.Supersede {
-		m.Control, m.Boundary = "supersede", stored.Offset
+	switch stored.Kind {
+	case mailbox.Supersede:
+		m.Control, m.Boundary = ControlSupersede, stored.Boundary()
+	case mailbox.Steer:
+		m.Control = ControlSteer
 	}
 	return m, nil
 }

@@ -56,9 +56,10 @@ func (d Delivery) StockProperties() []mailbox.Property {
 		mailbox.Property{Key: PropertyOffset, Value: strconv.FormatUint(d.Offset, 10)},
 		mailbox.Property{Key: PropertyReceipt, Value: d.Receipt})
 	if d.Control != "" {
-		all = append(all,
-			mailbox.Property{Key: PropertyControl, Value: d.Control},
-			mailbox.Property{Key: PropertyBoundary, Value: strconv.FormatUint(d.Boundary, 10)})
+		all = append(all, mailbox.Property{Key: PropertyControl, Value: d.Control})
+	}
+	if d.Control == ControlSupersede {
+		all = append(all, mailbox.Property{Key: PropertyBoundary, Value: strconv.FormatUint(d.Boundary, 10)})
 	}
 	return all
 }

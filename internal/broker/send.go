@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 
 	"github.com/cubbymq/cubby/internal/access"
@@ -35,23 +34,6 @@ type Superseded struct {
 // Send adds messages to mailboxes, and returns a result for each. Once one is
 // refused, so are the later ones for its mailbox. The error refuses them all.
 func (b *Broker) Send(ctx context.Context, topic string, messages []Outgoing) ([]Sent, error) {
-	return b.send(ctx, topic, messages, "")
-}
-
-// Supersede skips a mailbox's backlog and sends control ahead of everything, for
-// one group, or for all if group is "" or "*".
-func (b *Broker) Supersede(ctx context.Context, topic, group string, control Outgoing) (Sent, error) {
-	results, err := b.send(ctx, topic, []Outgoing{control}, cmp.Or(group, Wildcard))
-	if err != nil {
-		return Sent{}, err
-	}
-	if results[0].Err != nil {
-		return Sent{}, results[0].Err
-	}
-	return results[0], nil
-}
-
-func (b *Broker) send(ctx context.Context, topic string, messages []Outgoing, supersede string) ([]Sent, error) {
 	caller, err := b.Caller(ctx)
 	if err = cmp.Or(err, checkBatch(messages)); err != nil {
 		return nil, err
@@ -66,7 +48,7 @@ func (b *Broker) send(ctx context.Context, topic string, messages []Outgoing, su
 		return nil, err
 	}
 	s := b.newSending(caller, topic, len(messages))
-	if err := s.start(ctx, messages, supersede); err != nil {
+	if err := s.start(ctx, messages); err != nil {
 		return nil, err
 	}
 	return s.Wait(ctx)
@@ -113,14 +95,14 @@ func (b *Broker) newSending(caller *access.Caller, topic string, n int) *Sending
 	}
 }
 
-func (s *Sending) start(ctx context.Context, messages []Outgoing, supersede string) error {
+func (s *Sending) start(ctx context.Context, messages []Outgoing) error {
 	for i := range messages {
 		m, to := messages[i], address{s.topicName, messages[i].Mailbox}
 		if _, refused := s.refused[to]; refused {
 			s.results[i].Err = shard.EarlierRefused(m.Mailbox)
 			continue
 		}
-		err := s.add(ctx, i, &m, supersede)
+		err := s.add(ctx, i, &m)
 		if err == nil {
 			continue
 		}
@@ -152,26 +134,26 @@ func (s *Sending) number(i int) uint64 {
 	return s.numbers[i]
 }
 
-func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string) (err error) {
+func (s *Sending) add(ctx context.Context, i int, m *Outgoing) error {
 	unique := m.ID == ""
-	if supersede, err = m.vet(supersede); err != nil {
+	if err := m.vet(); err != nil {
 		return err
 	}
-	if err := s.permit(ctx, m, supersede); err != nil {
+	if err := s.permit(ctx, m); err != nil {
 		return err
 	}
 	if unique && s.pipeline != nil {
-		if m.ID = s.pipeline.messageID(s.numbers[i]); supersede != "" {
+		if m.ID = s.pipeline.messageID(s.numbers[i]); m.Supersede != "" {
 			m.RequestID = cmp.Or(m.RequestID, m.ID)
 		}
 	}
 	// A resend may have been accepted, so only its shard can refuse it.
 	isResend := s.pipeline != nil && s.numbers[i] < s.pipeline.line.Resent
-	relieves := supersede != "" && len(s.results) == 1 && len(m.Body) <= mailbox.MaxExemptBytes
+	relieves := m.Supersede != "" && len(s.results) == 1 && len(m.Body) <= mailbox.MaxExemptBytes
 	if s.noSpace != nil && !relieves && !isResend {
 		return s.noSpace
 	}
-	kind, err := s.findTopic(ctx, m, supersede)
+	kind, err := s.findTopic(ctx, m)
 	if err != nil {
 		return err
 	}
@@ -183,19 +165,19 @@ func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string)
 		m.DeliverAt = now().Add(m.Delay)
 	}
 
-	var draft mailbox.Draft
-	switch supersede {
-	case "":
-		draft = mailbox.NewDraft(&m.Content, m.RequestID)
-	case Wildcard:
-		draft = mailbox.NewSupersede(&m.Content, m.RequestID, 0)
-	default:
-		g, err := s.audience(ctx, m, supersede)
-		if err != nil {
-			return err
-		}
-		draft = mailbox.NewSupersede(&m.Content, m.RequestID, g.id())
+	if m.TTL != nil {
+		m.ExpiresAt = max(now(), m.DeliverAt).Add(*m.TTL)
 	}
+
+	conditions, err := s.conditions(m)
+	if err != nil {
+		return err
+	}
+	audience, err := s.audience(ctx, m, conditions)
+	if err != nil {
+		return err
+	}
+	draft := m.draft(audience)
 	s.results[i].ID, draft.Unique = m.ID, unique
 	name := m.Mailbox
 	if !kind.IsOrdered() {
@@ -206,17 +188,17 @@ func (s *Sending) add(ctx context.Context, i int, m *Outgoing, supersede string)
 		m.hold(&draft, kind)
 		draft.Fingerprint.Sum += uint64(asked) // another time is no retry
 	}
-	s.drafts.add(name, i, shard.Addressed{Mailbox: name, Number: s.number(i), Draft: draft})
+	s.drafts.add(name, i, shard.Addressed{Mailbox: name, Number: s.number(i), Draft: draft, If: conditions})
 	return nil
 }
 
 // permit counts m against the caller's rate limit, if it may send it. A pipeline is held back
 // rather than refused, since only a shard can refuse a resend.
-func (s *Sending) permit(ctx context.Context, m *Outgoing, supersede string) error {
+func (s *Sending) permit(ctx context.Context, m *Outgoing) error {
 	if s.caller == access.Anyone {
 		return nil
 	}
-	meter, err := m.permit(s.caller, s.topicName, supersede)
+	meter, err := s.broker.permit(s.caller, s.topicName, m)
 	switch {
 	case err != nil:
 		return err
@@ -229,13 +211,13 @@ func (s *Sending) permit(ctx context.Context, m *Outgoing, supersede string) err
 
 // findTopic returns the type of the topic, if m is fit for it. A message that is fit
 // for a topic of its own type creates a missing one.
-func (s *Sending) findTopic(ctx context.Context, m *Outgoing, supersede string) (kind TopicType, err error) {
+func (s *Sending) findTopic(ctx context.Context, m *Outgoing) (kind TopicType, err error) {
 	if s.topic == nil {
 		if isWindow(s.topicName) {
 			return "", errWindow(s.topicName)
 		}
 		if s.topic, err = s.broker.findTopic(s.topicName); s.broker.mayCreate(err) {
-			if err = cmp.Or(m.kind().check(), m.checkType(m.kind(), supersede)); err == nil {
+			if err = cmp.Or(m.kind().check(), m.checkType(m.kind())); err == nil {
 				s.topic, err = s.broker.useTopic(ctx, s.topicName, m.kind())
 			}
 		}
@@ -245,26 +227,7 @@ func (s *Sending) findTopic(ctx context.Context, m *Outgoing, supersede string) 
 		}
 	}
 	kind = s.topic.kind()
-	return kind, m.checkType(kind, supersede)
-}
-
-// audience returns the group that a supersede names. Before it creates one it
-// tries the supersede for a group that cannot exist, which changes nothing, so
-// that a conflict leaves no group behind.
-func (s *Sending) audience(ctx context.Context, m *Outgoing, name string) (*group, error) {
-	b := s.broker
-	if g, err := b.findGroup(s.topicName, name); !b.mayCreate(err) {
-		return g, err
-	}
-	probe := shard.Addressed{Mailbox: m.Mailbox, Draft: mailbox.NewSupersede(&m.Content, m.RequestID, math.MaxInt64)}
-	tried, err := shard.Do(ctx, b.shardOf(m.Mailbox), shard.Send{Topic: s.topic.id(), Messages: []shard.Addressed{probe}})
-	if err != nil {
-		return nil, err
-	}
-	if fault.CodeOf(tried[0].Err) == fault.IDConflict {
-		return nil, tried[0].Err
-	}
-	return b.useGroup(ctx, s.topicName, name, false)
+	return kind, m.checkType(kind)
 }
 
 // Wait returns a result for each message, once all are durable. In a pipeline,
@@ -289,7 +252,7 @@ func (s *Sending) Wait(ctx context.Context) ([]Sent, error) {
 			result.Handle, result.Mailbox, result.Offset = s.broker.formatHandle(handle{s.topic.id(), draft.Mailbox, id}), "", 0
 		}
 		if draft.Kind == mailbox.Supersede {
-			result.Supersede = &Superseded{Boundary: sent.Offset, Skipped: sent.Skipped, InFlight: slices.Clone(sent.InFlight)}
+			result.Supersede = &Superseded{Boundary: cmp.Or(draft.Through, sent.Offset), Skipped: sent.Skipped, InFlight: slices.Clone(sent.InFlight)}
 		}
 	})
 	for i := 0; s.pipeline != nil && i < len(s.results); i++ {

@@ -168,20 +168,16 @@ func (b *Broker) CheckWill(ctx context.Context, topic string, will Outgoing) err
 	if err != nil {
 		return err
 	}
-	supersede, err := will.vet("")
-	if err == nil {
-		_, err = will.permit(c, topic, supersede)
+	if err = will.vet(); err == nil {
+		_, err = b.permit(c, topic, &will)
 	}
 	return err
 }
 
 // SendWill sends one that has passed [Broker.CheckWill], whatever has become of its key.
 func (b *Broker) SendWill(ctx context.Context, topic string, will Outgoing) error {
-	results, err := b.Send(access.NewContext(ctx, access.Executor), topic, []Outgoing{will})
-	if err != nil {
-		return err
-	}
-	return results[0].Err
+	_, err := b.sendOne(access.NewContext(ctx, access.Executor), topic, will)
+	return err
 }
 
 // WatchSessions waits a few seconds for news of this broker's sessions, which stay connected

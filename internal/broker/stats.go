@@ -17,7 +17,7 @@ type TopicStats struct {
 	Mailboxes, Messages, Bytes int64
 	Held                       int64 // delayed, or in an open transaction; not among Messages
 	// Totals over the life of the topic.
-	Sent, SentBytes, Supersedes, ExpiredMailboxes int64
+	Sent, SentBytes, Supersedes, Steers, Withdrawn, ExpiredMailboxes int64
 	// Messages that were removed before they were settled, by rule.
 	LostToExpiry, LostToRetention, LostToDeletion int64
 	// Held messages that were never delivered, by rule.
@@ -34,7 +34,7 @@ type GroupStats struct {
 	OldestReadyAge time.Duration
 	// Totals over the life of the group. Superseded and Skipped count messages
 	// passed over by a supersede, and by an operator or a start option.
-	Delivered, Acked, Nacked, Lapsed, Superseded, Skipped, Filtered, DeadLettered int64
+	Delivered, Acked, Nacked, Lapsed, Superseded, Skipped, Filtered, Expired, DeadLettered int64
 	// Sums of the time from send to delivery, over Delivered, and from there to the ack, over Acked.
 	WaitedMicroseconds, WorkedMicroseconds int64
 }
@@ -64,6 +64,7 @@ func (t *topic) stats(all shard.Figures) TopicStats {
 		Mailboxes: f.Mailboxes, Messages: f.Messages, Bytes: f.Bytes, Held: f.Held,
 		Recalled: n[mailbox.Recalled], RolledBack: n[mailbox.RolledBack], AbandonedTransactions: n[mailbox.AbandonedTransactions],
 		Sent: n[mailbox.Sent], SentBytes: n[mailbox.SentBytes], Supersedes: n[mailbox.Supersedes],
+		Steers: n[mailbox.Steers], Withdrawn: n[mailbox.Withdrawn],
 		ExpiredMailboxes: n[mailbox.ExpiredMailboxes], LostToExpiry: n[mailbox.LostToExpiry],
 		LostToRetention: n[mailbox.LostToRetention], LostToDeletion: n[mailbox.LostToDeletion],
 	}
@@ -76,7 +77,8 @@ func (g *group) stats(all shard.Figures, o overview) GroupStats {
 		Backlog: f.Backlog, ReadyMailboxes: f.Ready + f.Undealt, InFlight: f.InFlight, DeadLetters: f.DeadLetters,
 		Delivered: n[mailbox.Delivered], Acked: n[mailbox.Acked], Nacked: n[mailbox.Nacked], Lapsed: n[mailbox.Lapsed],
 		Superseded: n[mailbox.SupersededMessages], Skipped: n[mailbox.Skipped], DeadLettered: n[mailbox.DeadLettered],
-		Filtered: n[mailbox.Filtered], WaitedMicroseconds: n[mailbox.Waited], WorkedMicroseconds: n[mailbox.Worked],
+		Filtered: n[mailbox.Filtered], Expired: n[mailbox.Expired],
+		WaitedMicroseconds: n[mailbox.Waited], WorkedMicroseconds: n[mailbox.Worked],
 	}
 	for _, n := range o.Consumers {
 		stats.Consumers += n

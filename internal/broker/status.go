@@ -18,6 +18,8 @@ const (
 	StatusAcked      Status = "acked"
 	StatusSuperseded Status = "superseded"
 	StatusSkipped    Status = "skipped" // by an operator or a start option
+	StatusWithdrawn  Status = "withdrawn"
+	StatusExpired    Status = "expired"
 	StatusFiltered   Status = "filtered"
 	StatusDead       Status = "dead"
 )
@@ -25,6 +27,7 @@ const (
 var statuses = [...]Status{
 	mailbox.IsQueued: StatusQueued, mailbox.IsInFlight: StatusInFlight, mailbox.IsAcked: StatusAcked, mailbox.IsSuperseded: StatusSuperseded,
 	mailbox.IsSkipped: StatusSkipped, mailbox.IsFiltered: StatusFiltered, mailbox.IsDead: StatusDead,
+	mailbox.IsWithdrawn: StatusWithdrawn, mailbox.IsExpired: StatusExpired,
 }
 
 // Statuses returns, for each of the consecutive messages that [Broker.Read] has returned, its
@@ -52,7 +55,11 @@ func (b *Broker) Statuses(ctx context.Context, topic, name string, messages []Me
 		painted := make([]mailbox.Status, len(messages))
 		history.Spans.Paint(id, from, painted)
 		for i := range messages {
-			if m := &messages[i]; m.Offset >= history.First && (m.audience == 0 || m.audience == id) {
+			m := &messages[i]
+			if painted[i] == mailbox.IsQueued && m.ExpiresAt != 0 && m.ExpiresAt <= now() { // its cursor will find that out
+				painted[i] = mailbox.IsExpired
+			}
+			if m.Offset >= history.First && (m.audience == 0 || m.audience == id) {
 				byMessage[i][g.record.Load().name] = statuses[painted[i]]
 			}
 		}

@@ -81,7 +81,7 @@ func (t *tap) open(ctx context.Context, job *tapJob) (err error) {
 	if _, err := broadcast(ctx, b, lost); err != nil {
 		return err
 	}
-	b.steer(d)
+	b.replan(d)
 	t.poll, err = t.consumer.Open(credit.Request{Max: job.Credit, Waits: true, Push: true, Streams: true})
 	return err
 }

@@ -83,11 +83,11 @@ var typeMarks = map[TopicType]string{
 }
 
 // checkType refuses a message that asks for what a topic of this type does not do.
-func (m *Outgoing) checkType(t TopicType, supersede string) error {
+func (m *Outgoing) checkType(t TopicType) error {
 	asks := m.kind()
 	switch {
-	case supersede != "" && !t.IsOrdered():
-		return fault.New(fault.WrongType, "a %s topic has no order, and so no supersede", t)
+	case !t.IsOrdered() && m.needsOrder() != "":
+		return errUnordered(t, m.needsOrder())
 	case m.Type == "" && t.IsOrdered() && (asks == Lite || asks == Normal), asks == Normal && t == Priority:
 	case asks != t:
 		return fault.New(fault.WrongType, "the topic is of type %s, whose messages have %s, but this one has %s",

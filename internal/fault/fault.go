@@ -50,6 +50,8 @@ const (
 	Replaced       Code = "replaced"
 	FilterConflict Code = "filter_conflict"
 	TooLate        Code = "too_late"
+	Busy           Code = "busy"
+	Fenced         Code = "fenced"
 	KeyExists      Code = "key_exists"
 
 	MessageTooLarge    Code = "message_too_large"
@@ -61,6 +63,7 @@ const (
 	TooManyGroups        Code = "too_many_groups"
 	TooManyLanes         Code = "too_many_lanes"
 	TooManySubscriptions Code = "too_many_subscriptions"
+	TooManySteers        Code = "too_many_steers"
 	TooManyKeys          Code = "too_many_keys"
 	RateLimited          Code = "rate_limited"
 	Overloaded           Code = "overloaded"
@@ -100,11 +103,11 @@ func (c Code) Kind() Kind {
 		return KindDenied
 	case TopicNotFound, GroupNotFound, MailboxNotFound, MessageNotFound, ConsumerNotFound, LaneNotFound, KeyNotFound:
 		return KindNotFound
-	case IDConflict, TopicHasGroups, NothingToDo, EarlierRefused, Replaced, FilterConflict, TooLate, KeyExists:
+	case IDConflict, TopicHasGroups, NothingToDo, EarlierRefused, Replaced, FilterConflict, TooLate, Busy, Fenced, KeyExists:
 		return KindConflict
 	case MessageTooLarge, PropertiesTooLarge, RequestTooLarge:
 		return KindTooLarge
-	case MailboxFull, TooManyMailboxes, TooManyGroups, TooManyLanes, TooManySubscriptions, TooManyKeys, RateLimited, Overloaded:
+	case MailboxFull, TooManyMailboxes, TooManyGroups, TooManyLanes, TooManySubscriptions, TooManySteers, TooManyKeys, RateLimited, Overloaded:
 		return KindExhausted
 	case DiskFull, Unavailable, OutcomeUnknown:
 		return KindUnavailable

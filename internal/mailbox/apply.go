@@ -25,6 +25,8 @@ func (s *Step) Apply(e *Event) {
 	case Remembered: // kept in a row of its own
 	case Trimmed:
 		s.applyTrimmed(e)
+	case Withdrew:
+		s.applyWithdrew(e.Offset)
 	case Opened:
 		s.applyOpened(e)
 	case Withheld, Unheld, Rescheduled:
@@ -41,6 +43,7 @@ func (s *Step) Apply(e *Event) {
 		c := m.Cursor(e.Group)
 		before := m.State(c)
 		s.applyToCursor(c, e)
+		c.Next = m.nextTurn(c.Next)
 		s.noteState(c, before)
 	}
 }
@@ -68,19 +71,29 @@ func (s *Step) applyDeleted(e *Event) {
 	*m = Mailbox{Name: m.Name}
 }
 
-func (s *Step) applyAppended(e *Event) {
-	m, message := s.Box, &e.Message
+// eachCursor changes every cursor, and then moves it to its next turn.
+func (s *Step) eachCursor(change func(*Cursor)) {
+	m := s.Box
 	for i := range m.Cursors {
 		c := &m.Cursors[i]
-		switch before := m.State(c); {
-		case !message.isFor(c.Group):
-			if c.Next == message.Offset {
-				c.Next++
-			}
-		case message.Kind == Supersede:
-			s.raiseFloor(c, message)
-			s.noteState(c, before)
-		case before == Idle:
+		before := m.State(c)
+		change(c)
+		c.Next = m.nextTurn(c.Next)
+		s.noteState(c, before)
+	}
+}
+
+func (s *Step) applyAppended(e *Event) {
+	m, message := s.Box, &e.Message
+	if message.Kind != Ordinary {
+		s.applyControl(message)
+	}
+	for i := range m.Cursors {
+		switch c := &m.Cursors[i]; {
+		case c.Next != message.Offset:
+		case message.Kind != Ordinary || !message.isFor(c.Group):
+			c.Next++
+		case len(c.Open) == 0:
 			c.Since = s.Stamp
 		}
 	}
@@ -91,38 +104,27 @@ func (s *Step) applyAppended(e *Event) {
 	m.Bytes += int64(len(message.Content))
 	m.recent.set(message.Offset-m.Base, e.Fingerprint)
 	m.Log.append(message)
-	if message.Audience != 0 {
-		m.Private = m.End
-	} else if message.Kind == Supersede {
-		m.Floor, m.FloorAt = m.End, message.SentAt
+	if message.Kind == Ordinary && message.Audience != 0 || message.Content.ExpiresAt() != 0 {
+		m.Special = m.End
 	}
 
 	s.count(0, Sent, 1)
 	s.count(0, SentBytes, int64(len(message.Content)))
-	if message.Kind == Supersede {
+	switch message.Kind {
+	case Supersede:
 		s.count(0, Supersedes, 1)
+	case Steer:
+		s.count(0, Steers, 1)
 	}
-}
-
-// raiseFloor is the whole of a supersede for one group. Its cost depends on the
-// window, never on the backlog.
-func (s *Step) raiseFloor(c *Cursor, control *Message) {
-	s.count(c.Group, SupersededMessages, int64(c.wouldSkip(control.Offset)))
-	s.discard(c, IsSuperseded, func(d *Delivery) bool { return !d.InFlight })
-	s.note(c.Group, c.Next, control.Offset, IsSuperseded)
-	c.Next, c.Floor = control.Offset+1, control.Offset+1
-	c.Open = append(c.Open, Delivery{Offset: control.Offset, SentAt: control.SentAt, Control: true})
 }
 
 func (s *Step) applyTrimmed(e *Event) {
 	m := s.Box
-	for i := range m.Cursors {
-		c := &m.Cursors[i]
-		before := m.State(c)
+	s.eachCursor(func(c *Cursor) {
 		s.discard(c, IsSkipped, func(d *Delivery) bool { return d.Offset < e.Offset })
 		c.Next = max(c.Next, e.Offset)
-		s.noteState(c, before)
-	}
+	})
+	m.dropBelow(e.Offset)
 	m.First, m.FirstAt = e.Offset, e.Time
 	m.Bytes -= e.Bytes
 	m.Log.cut(e.Offset)
@@ -130,20 +132,43 @@ func (s *Step) applyTrimmed(e *Event) {
 	s.count(0, LostToRetention, e.N)
 }
 
+// newCursor returns a cursor at start, or at the floor, with the control messages that it is
+// owed of those sent since a time.
+func (m *Mailbox) newCursor(group GroupID, start uint64, since Time) Cursor {
+	// The group's work has been waiting since it was sent, not since now.
+	c := Cursor{Group: group, Next: m.nextTurn(max(start, m.Floor)), Floor: m.Floor, Stop: m.Stop, Since: max(m.FirstAt, m.CreatedAt)}
+	for _, control := range m.owed {
+		if control.offset+1 == m.Stop {
+			c.Since = max(c.Since, control.sentAt)
+		}
+		if control.sentAt >= since {
+			c.Open = append(c.Open, Delivery{Offset: control.offset, SentAt: control.sentAt, Control: true})
+		}
+	}
+	return c
+}
+
 func (s *Step) applyOpened(e *Event) {
 	m := s.Box
-	// The group's work has been waiting since it was sent, not since now.
-	c := Cursor{Group: e.Group, Next: e.Offset, Floor: m.Floor, Epoch: e.Epoch, Since: max(m.FirstAt, m.FloorAt, m.CreatedAt)}
-	if e.Control {
-		c.Open = []Delivery{{Offset: m.Floor - 1, SentAt: m.FloorAt, Control: true}}
-	}
+	c := m.newCursor(e.Group, e.Offset, e.Time)
+	c.Epoch = e.Epoch
 	m.Cursors = append(m.Cursors, c)
 
-	boundary := max(m.First+1, m.Floor) - 1
-	s.count(c.Group, SupersededMessages, int64(boundary-m.First))
-	s.count(c.Group, Skipped, int64(c.Next-boundary)-int64(len(c.Open)))
-	s.note(c.Group, m.First, boundary, IsSuperseded)
-	s.note(c.Group, boundary+uint64(len(c.Open)), c.Next, IsSkipped)
+	// It misses all below the floor, the control messages below the first that it gets, and what it starts beyond.
+	floor, missed := max(m.First, m.Floor), m.End
+	if len(c.Open) > 0 {
+		missed = c.Open[0].Offset
+	}
+	s.count(c.Group, SupersededMessages, int64(floor-m.First-m.withdrawn.count(m.First, floor)))
+	s.note(c.Group, m.First, floor, IsSuperseded)
+	for _, r := range m.controls.above(floor) {
+		from, to := max(r.from, floor), min(r.to, missed)
+		stop := min(max(m.Stop, from+1)-1, to)
+		s.note(c.Group, from, stop, IsSuperseded)
+		s.note(c.Group, max(from, stop), to, IsSkipped)
+	}
+	s.count(c.Group, Skipped, int64(len(m.owed)-len(c.Open)))
+	s.passOver(c.Group, floor, c.Next, IsSkipped, Skipped)
 }
 
 func (s *Step) applyToCursor(c *Cursor, e *Event) {
@@ -181,20 +206,19 @@ func (s *Step) applyRewound(c *Cursor, e *Event) {
 		d := &c.Open[i]
 		s.revokeLease(c, d)
 		switch {
-		case c.Superseded(d.Offset):
+		case c.Superseded(d):
 			s.count(c.Group, SupersededMessages, 1)
 			s.note(c.Group, d.Offset, d.Offset+1, IsSuperseded)
 		case d.Control:
-			control = []Delivery{{Offset: d.Offset, SentAt: d.SentAt, Control: true}}
+			control = append(control, Delivery{Offset: d.Offset, SentAt: d.SentAt, Control: true})
 		case d.Offset < e.Offset:
 			s.count(c.Group, Skipped, 1)
 			s.note(c.Group, d.Offset, d.Offset+1, IsSkipped)
 		}
 	}
-	if s.note(c.Group, c.Next, e.Offset, IsSkipped); !s.Box.history.isEmpty() {
-		s.note(c.Group, e.Offset, c.Next, IsAcked) // wipes the slate
+	if s.passOver(c.Group, c.Next, e.Offset, IsSkipped, Skipped); !s.Box.history.isEmpty() {
+		s.Box.controls.gaps(e.Offset, c.Next, func(from, to uint64) { s.note(c.Group, from, to, IsAcked) }) // wipes the slate
 	}
-	s.count(c.Group, Skipped, int64(e.Offset)-int64(c.Next))
 	c.Open, c.Next, c.Epoch = control, e.Offset, e.Epoch
 	c.receipts.voidAll()
 }
@@ -202,7 +226,7 @@ func (s *Step) applyRewound(c *Cursor, e *Event) {
 func (s *Step) applyLeased(c *Cursor, e *Event) {
 	i, open := c.find(e.Offset)
 	if !open {
-		c.Open = append(c.Open, Delivery{Offset: e.Offset, SentAt: e.Time})
+		c.Open = slices.Insert(c.Open, i, Delivery{Offset: e.Offset, SentAt: e.Time})
 		c.Next = e.Offset + 1
 	}
 	d := &c.Open[i]
@@ -248,8 +272,7 @@ func (s *Step) applyReturned(c *Cursor, e *Event) {
 			later.Serial = 0
 		}
 	}
-	skipped := s.discard(c, IsSuperseded, func(d *Delivery) bool { return !d.InFlight && c.Superseded(d.Offset) })
-	s.count(c.Group, SupersededMessages, skipped)
+	s.dropSuperseded(c)
 }
 
 func (s *Step) applySettled(c *Cursor, e *Event) {
@@ -276,6 +299,9 @@ func (s *Step) applySettled(c *Cursor, e *Event) {
 	case ByFilter:
 		s.countInLane(c.Group, lane, Filtered)
 		s.note(c.Group, e.Offset, e.Offset+1, IsFiltered)
+	case ByTTL:
+		s.count(c.Group, Expired, 1)
+		s.note(c.Group, e.Offset, e.Offset+1, IsExpired)
 	default:
 		s.count(c.Group, Skipped, 1)
 		s.note(c.Group, e.Offset, e.Offset+1, IsSkipped)

@@ -5,15 +5,16 @@ import (
 	"time"
 )
 
-// A Cursor is where one group stands in one mailbox. Every message below Next
-// is settled, except those in Open.
+// A Cursor is where one group stands in one mailbox. It has yet to settle the
+// messages in Open, and those that have a turn from Next on.
 type Cursor struct {
 	Group GroupID
 	Next  uint64
-	Open  []Delivery // in offset order
-	// Floor is one past the boundary of the group's latest supersede. No
-	// ordinary message below it is delivered again.
-	Floor uint64
+	Open  []Delivery // in offset order; only control messages are beyond Next
+	// Floor is the highest boundary of the group's supersedes, and Stop is one past
+	// the latest one's control message. No ordinary message below the first, and no
+	// earlier control message, is delivered again.
+	Floor, Stop uint64
 	// Since is when the cursor entered its current [State].
 	Since Time
 	// Last is the consumer that had the mailbox most recently.
@@ -33,7 +34,7 @@ type Cursor struct {
 }
 
 // A Delivery is an unsettled message that a group has begun on: it is in
-// flight, or was and will be again, or is a control message that is up next.
+// flight, or was and will be again, or is a control message, which waits for no turn.
 type Delivery struct {
 	Offset  uint64
 	SentAt  Time
@@ -99,16 +100,18 @@ func (m *Mailbox) State(c *Cursor) State {
 	switch {
 	case c.Holder() != nil:
 		return InFlight
-	case len(c.Open) > 0 && c.Open[0].RetryAt != 0:
-		return Retrying
-	case len(c.Open) > 0 || c.Next < m.End:
+	case len(c.Open) == 0 && c.Next < m.End:
 		return Ready
-	default:
+	case len(c.Open) == 0:
 		return Idle
 	}
+	if _, ok := m.Work(c, 1); ok {
+		return Ready
+	}
+	return Retrying
 }
 
-// Head returns the first unsettled offset, or the end of the mailbox.
+// Head returns the first offset that c has begun on, or else its next, which may be the end.
 func (c *Cursor) Head() uint64 {
 	if len(c.Open) > 0 {
 		return c.Open[0].Offset
@@ -138,8 +141,13 @@ func (c *Cursor) InFlight() int {
 	return n
 }
 
-// Superseded reports whether offset is below the group's boundary.
-func (c *Cursor) Superseded(offset uint64) bool { return offset+1 < c.Floor }
+// Superseded reports whether a supersede has cancelled one of c's deliveries.
+func (c *Cursor) Superseded(d *Delivery) bool {
+	if d.Control {
+		return d.Offset+1 < c.Stop
+	}
+	return d.Offset < c.Floor
+}
 
 // find returns the place of offset in Open, or the place it would take.
 func (c *Cursor) find(offset uint64) (int, bool) {

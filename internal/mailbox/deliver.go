@@ -25,60 +25,53 @@ func (m *Mailbox) Work(c *Cursor, window int) (Work, bool) {
 	if held != nil {
 		work.Holder = held.Holder
 	}
-	if len(c.Open) > 0 && c.Open[0].Offset < c.Floor {
-		// A supersede is under way. Its control message ignores the window, and
-		// the rest waits for that and for what it cancels.
-		last := &c.Open[len(c.Open)-1]
-		work.Class, work.Offset = ControlWork, last.Offset
-		return work, last.Offset+1 == c.Floor && !last.InFlight && last.RetryAt == 0
+	// Control messages ignore the window, and go one at a time: a supersede's, and once all
+	// that it cancels has settled, the steers. Nothing passes a steer that was sent before it.
+	end, cancelling := m.End, false
+	for i := 0; i < len(c.Open) && end == m.End; i++ {
+		switch d := &c.Open[i]; {
+		case c.Superseded(d):
+			cancelling = true
+		case !d.Control:
+		case d.Offset < c.Stop || !cancelling && d.isReady():
+			work.Class, work.Offset = ControlWork, d.Offset
+			return work, d.isReady()
+		default:
+			end = d.Offset
+		}
 	}
-	if held != nil && (held.Evicted || held.Alone) {
+	if cancelling || held != nil && (held.Evicted || held.Alone && !held.Control) {
 		return work, false
 	}
 	// Those in flight always come first, since a return takes back the rest.
-	for i := range c.Open {
-		if d := &c.Open[i]; !d.InFlight {
+	flying := 0
+	for ; flying < len(c.Open) && c.Open[flying].Offset < end; flying++ {
+		if d := &c.Open[flying]; !d.InFlight {
 			work.Offset = d.Offset
-			return work, i < window && d.RetryAt == 0
+			return work, flying < window && d.isReady()
 		}
 	}
-	return work, len(c.Open) < window && c.Next < m.End
+	return work, flying < window && c.Next < end
 }
 
-// Peek returns the message of work, and false if it has to be loaded. It returns
-// nil if the message was another group's: the cursor has then moved past it.
+func (d *Delivery) isReady() bool { return !d.InFlight && d.RetryAt == 0 }
+
+// Peek returns the message of work, and false if it has to be loaded. It returns nil
+// if the message was another group's or has expired: the cursor has then moved past it.
 func (s *Step) Peek(c *Cursor, work Work) (*Message, bool) {
 	message, ok := s.message(work.Offset)
-	if ok && work.Offset == c.Next && s.pass(c) {
+	if ok && s.pass(c, message) {
+		s.passLoaded(c)
 		return nil, true
 	}
 	return message, ok
 }
 
-// pass moves c over the messages in memory that are for other groups.
-func (s *Step) pass(c *Cursor) bool {
-	next := c.Next
-	if next >= s.Box.Private {
-		return false
-	}
-	for _, message := range s.Box.Log.From(next) {
-		if message.isFor(c.Group) {
-			break
-		}
-		next++
-	}
-	if next == c.Next {
-		return false
-	}
-	s.emit(Event{Kind: Passed, Group: c.Group, Offset: next})
-	return true
-}
-
-// Tidy ends a step: it keeps other groups' messages out of each backlog, as far
-// as that takes no loading, and closes a ticket that is settled.
+// Tidy ends a step: it keeps other groups' messages and expired ones out of each
+// backlog, as far as that takes no loading, and closes a ticket that is settled.
 func (s *Step) Tidy() {
 	for i := range s.Box.Cursors {
-		s.pass(&s.Box.Cursors[i])
+		s.passLoaded(&s.Box.Cursors[i])
 	}
 	if m := s.Box; s.Topic.Layout == Ticket && m.Exists && m.Backlog(&m.Cursors[0]) == 0 {
 		s.Close(0)
@@ -106,9 +99,14 @@ type Handout struct {
 	LeasedAt, Until Time
 }
 
-// Handout returns message as the holder of d gets it.
-func (m *Mailbox) Handout(d *Delivery, message *Message) Handout {
-	return Handout{Mailbox: m.Name, Message: *message, Attempt: d.Attempt(), Serial: d.Serial, LeasedAt: d.LeasedAt, Until: d.Until}
+// Handout returns message as the holder of d gets it. A supersede tells the group's highest
+// boundary, since it may have replaced one that went further.
+func (m *Mailbox) Handout(c *Cursor, d *Delivery, message *Message) Handout {
+	h := Handout{Mailbox: m.Name, Message: *message, Attempt: d.Attempt(), Serial: d.Serial, LeasedAt: d.LeasedAt, Until: d.Until}
+	if message.Through != 0 {
+		h.Message.Through = c.Floor
+	}
+	return h
 }
 
 // Repeat returns again what a receive call took, for a holder that never saw
@@ -120,7 +118,7 @@ func (s *Step) Repeat(c *Cursor, holder string, poll, offset uint64) (*Handout, 
 		if !d.InFlight || d.Holder != holder || d.Poll != poll || d.Offset < offset {
 			continue
 		}
-		if c.Superseded(d.Offset) || d.Evicted {
+		if c.Superseded(d) || d.Evicted {
 			s.emit(Event{Kind: Returned, Group: c.Group, Offset: d.Offset, Cause: ByLeaving})
 			i = -1
 			continue
@@ -129,7 +127,7 @@ func (s *Step) Repeat(c *Cursor, holder string, poll, offset uint64) (*Handout, 
 		if !ok {
 			return nil, false
 		}
-		handout := s.Box.Handout(d, message)
+		handout := s.Box.Handout(c, d, message)
 		return &handout, true
 	}
 	return nil, true

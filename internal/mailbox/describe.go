@@ -1,5 +1,7 @@
 package mailbox
 
+import "cmp"
+
 // A Summary describes a mailbox.
 type Summary struct {
 	Name                 string
@@ -24,12 +26,14 @@ type Standing struct {
 	Mailbox string
 	State   State
 	// Since is when it entered that state; in flight, when its oldest lease began.
-	Since       Time
-	Head, Floor uint64
-	Backlog     int64
-	InFlight    int
-	Attempt     int // of the head
-	Holder      string
+	Since Time
+	Head  uint64
+	// Boundary is the highest of its supersedes, if it has had one.
+	Boundary *uint64
+	Backlog  int64
+	InFlight int
+	Attempt  int // of the head
+	Holder   string
 	// Lane is the holder's, or the one that it is known to be waiting for.
 	Lane string
 	// Until is when the holder's lease ends, and RetryAt when the head's delay does.
@@ -40,13 +44,19 @@ type Standing struct {
 func (m *Mailbox) Standing(c *Cursor) Standing {
 	s := Standing{
 		Group: c.Group, Mailbox: m.Name, State: m.State(c),
-		Head: c.Head(), Floor: c.Floor, Backlog: m.Backlog(c), InFlight: c.InFlight(), Lane: m.WaitsIn(c),
+		Head: c.Head(), Backlog: m.Backlog(c), InFlight: c.InFlight(), Lane: m.WaitsIn(c),
 	}
 	if s.State != Idle {
 		s.Since = c.Since
 	}
 	if len(c.Open) > 0 {
-		s.Attempt, s.RetryAt = c.Open[0].Attempt(), c.Open[0].RetryAt
+		s.Attempt = c.Open[0].Attempt()
+	}
+	for i := range c.Open {
+		s.RetryAt = cmp.Or(s.RetryAt, c.Open[i].RetryAt)
+	}
+	if c.Stop > 0 {
+		s.Boundary = new(c.Floor)
 	}
 	if d := c.Holder(); d != nil {
 		s.Holder, s.Lane, s.Since, s.Until = d.Holder, d.Lane, d.LeasedAt, d.Until

@@ -115,5 +115,5 @@ func (r *Request) Repeats(d *Draft, now Time) (*Accepted, error) {
 
 func conflict(what, id string) error {
 	return fault.New(fault.IDConflict,
-		"%s %q was already used in this mailbox with another body, properties, group or delay; use a new id", what, id)
+		"%s %q was already used in this mailbox with another body, properties, group, delay or kind of control; use a new id", what, id)
 }

@@ -18,10 +18,11 @@ const (
 	Withheld                         // it has a new Held message
 	Unheld                           // the one with this Time and ID has had its Ending
 	Rescheduled                      // the next hold ends at Time
+	Withdrew                         // the message at Offset is skipped for every group
 
 	Opened   // Group has a cursor at Offset
 	Rewound  // it moved to Offset
-	Passed   // it moved to Offset, over messages for other groups
+	Passed   // it moved to Offset, over a message that is not for it
 	Leased   // the message at Offset is in flight
 	Extended // its lease has a new term, and is in force again if it had ended
 	Returned // its lease ended, and it is still to be settled
@@ -47,6 +48,7 @@ const (
 	ByExpiry
 	ByDeadLetter
 	ByFilter
+	ByTTL
 )
 
 // An Event is one decided change. It happened at its step's Stamp.
@@ -59,14 +61,12 @@ type Event struct {
 	N      int64
 
 	// Time is when a returned message may be retried, when a leased or dealt one
-	// was sent, or when the first one left by a trim was sent.
+	// was sent, when the first one left by a trim was sent, or how old a control
+	// message may be for an opened cursor to get it.
 	Time Time
 	// Bytes is what a trim freed.
 	Bytes int64
 	Epoch uint64
-	// Control says that an opened cursor is owed the control message of the
-	// latest supersede for every group.
-	Control bool
 
 	ID          string
 	Lease       Lease
@@ -86,7 +86,7 @@ func (e *Event) Code(c *codec.Coder) {
 		codec.Uint(c, &e.Offset)
 	}
 	switch e.Kind {
-	case Created:
+	case Created, Withdrew:
 		codec.Uint(c, &e.Offset)
 	case Deleted:
 		codec.Uint(c, &e.Cause)
@@ -120,9 +120,11 @@ func (e *Event) Code(c *codec.Coder) {
 	case Closed:
 		codec.Uint(c, &e.Cause)
 		codec.Int(c, &e.N)
-	case Opened, Rewound:
+	case Opened:
 		codec.Uint(c, &e.Epoch)
-		codec.Flags(c, &e.Control)
+		codec.Int(c, &e.Time)
+	case Rewound:
+		codec.Uint(c, &e.Epoch)
 	case Passed, Woken:
 	case Leased:
 		e.Lease.code(c)

@@ -149,11 +149,12 @@ func (s *Step) trim(wanted func(offset uint64, freed int64) bool, old func(*Mess
 // be given a message.
 func (m *Mailbox) settledBelow() uint64 {
 	if len(m.Cursors) == 0 {
-		return max(m.First+1, m.Floor) - 1
+		c := m.newCursor(0, m.First, 0)
+		return min(c.Head(), c.Next)
 	}
 	head := m.End
 	for i := range m.Cursors {
-		head = min(head, m.Cursors[i].Head())
+		head = min(head, m.Cursors[i].Head(), m.Cursors[i].Next)
 	}
 	return head
 }
@@ -184,19 +185,20 @@ func (s *Step) isUnsettled(offset uint64) bool {
 // unsettledBelow counts the messages below end that some group has not settled,
 // or that no group ever had.
 func (s *Step) unsettledBelow(end uint64) int64 {
-	unread := min(s.unreadFrom(), end)
-	if len(s.Box.Cursors) == 0 {
-		unread = min(s.Box.settledBelow(), end)
+	m := s.Box
+	cursors, unread := m.audience(0), end
+	for i := range cursors {
+		unread = min(unread, cursors[i].Next)
 	}
 	open := map[uint64]bool{}
-	for i := range s.Box.Cursors {
-		for _, d := range s.Box.Cursors[i].Open {
-			if d.Offset < unread {
+	for i := range cursors {
+		for _, d := range cursors[i].Open {
+			if d.Offset < unread || d.Offset < end && m.controls.has(d.Offset) {
 				open[d.Offset] = true
 			}
 		}
 	}
-	return int64(end-unread) + int64(len(open))
+	return m.turns(unread, end) + int64(len(open))
 }
 
 // newestUnsettled returns when the youngest unsettled message was sent, or 0.

@@ -22,8 +22,8 @@ func (m *Mailbox) CodeHead(c *codec.Coder) {
 	m.codeTime(c, &m.LastWrite)
 	m.codeTime(c, &m.FirstAt)
 	codec.Uint(c, &m.Floor)
-	m.codeTime(c, &m.FloorAt)
-	codec.Uint(c, &m.Private)
+	codec.Uint(c, &m.Stop)
+	codec.Uint(c, &m.Special)
 	for i := range m.Filed {
 		m.codeTime(c, &m.Filed[i])
 	}
@@ -44,8 +44,8 @@ func (m *Mailbox) CodeHead(c *codec.Coder) {
 
 // codeExtras is for what few mailboxes have.
 func (m *Mailbox) codeExtras(c *codec.Coder) {
-	overrides, holds, hasHistory := m.Overrides != nil, m.holding != nil, !m.history.isEmpty()
-	if codec.Flags(c, &overrides, &holds, &hasHistory); overrides {
+	overrides, holds, hasHistory, outOfTurn := m.Overrides != nil, m.holding != nil, !m.history.isEmpty(), m.entries() > 0
+	if codec.Flags(c, &overrides, &holds, &hasHistory, &outOfTurn); overrides {
 		codec.Optional(c, &m.Overrides, codeOverrides)
 	}
 	if holds {
@@ -54,12 +54,16 @@ func (m *Mailbox) codeExtras(c *codec.Coder) {
 	if hasHistory {
 		m.history.code(c)
 	}
+	if outOfTurn {
+		m.codeOutOfTurn(c)
+	}
 }
 
 func (m *Mailbox) codeCursor(c *codec.Coder, cur *Cursor) {
 	codec.Uint(c, &cur.Group)
 	codec.Uint(c, &cur.Next)
 	codec.Uint(c, &cur.Floor)
+	codec.Uint(c, &cur.Stop)
 	m.codeTime(c, &cur.Since)
 	codec.String(c, &cur.Last)
 	codec.Uint(c, &cur.Epoch)

@@ -36,7 +36,7 @@ func (s *Step) Lapse(c *Cursor, terms *Terms) bool {
 }
 
 func (c *Cursor) renews(d *Delivery) bool {
-	return d.InFlight && d.Renewed && !d.Evicted && !c.Superseded(d.Offset)
+	return d.InFlight && d.Renewed && !d.Evicted && !c.Superseded(d)
 }
 
 // renewOnceMore is for a lease whose renewal is about to stop. Renewal happens

@@ -52,12 +52,13 @@ type Mailbox struct {
 	// FirstAt is no later than when the message at First was sent.
 	FirstAt Time
 
-	// Floor is one past the boundary of the latest supersede for every group,
-	// which happened at FloorAt. Groups that come later start from it.
-	Floor   uint64
-	FloorAt Time
-	// Private is one past the latest message that is for one group alone.
-	Private uint64
+	// Floor and Stop are those of a [Cursor], from the supersedes for every group.
+	// Groups that come later start with them.
+	Floor, Stop uint64
+	// Special is one past the latest message that a cursor may find, by looking at it,
+	// to be another group's, expired, or a control message.
+	Special uint64
+	outOfTurn
 
 	Overrides *Overrides
 	Cursors   []Cursor
@@ -87,12 +88,12 @@ func (m *Mailbox) Cursor(group GroupID) *Cursor {
 func (m *Mailbox) Len() int64 { return int64(m.End - m.First) }
 
 // Backlog returns how many messages c's group has yet to settle.
-func (m *Mailbox) Backlog(c *Cursor) int64 { return int64(m.End-c.Next) + int64(len(c.Open)) }
+func (m *Mailbox) Backlog(c *Cursor) int64 { return m.turns(c.Next, m.End) + int64(len(c.Open)) }
 
 // Size estimates the memory that m holds, beyond the struct itself.
 func (m *Mailbox) Size() int {
-	const perCursor, perDelivery, perSpan = 160, 160, 32
-	size := len(m.Name) + cap(m.recent) + m.Log.size + perSpan*cap(m.history.recent)
+	const perCursor, perDelivery, perSpan, perRun = 160, 160, 32, 16
+	size := len(m.Name) + cap(m.recent) + m.Log.size + perSpan*cap(m.history.recent) + perRun*m.entries()
 	for i := range m.Cursors {
 		size += perCursor + perDelivery*len(m.Cursors[i].Open)
 	}

@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -21,6 +22,8 @@ type Content struct {
 	// DeliverAt is for a delay topic, and Priority for a priority topic.
 	DeliverAt Time
 	Priority  int
+	// ExpiresAt, if set, is when it is no longer worth delivering.
+	ExpiresAt Time
 	// These are MQTT 5's, and only carried. IsText is its payload format indicator.
 	ContentType, ResponseTopic string
 	CorrelationData            []byte
@@ -62,7 +65,11 @@ func (m *Content) code(c *codec.Coder) {
 	codec.String(c, &m.ID)
 	hasTag, hasKeys, hasProperties := m.Tag != "", len(m.Keys) > 0, len(m.Properties) > 0
 	hasTime, hasPriority, hasEnvelope := m.DeliverAt != 0, m.Priority != 0, m.hasEnvelope()
-	codec.Flags(c, &hasTag, &hasKeys, &hasProperties, &hasTime, &hasPriority, &hasEnvelope)
+	expires := m.ExpiresAt != 0
+	codec.Flags(c, &hasTag, &hasKeys, &hasProperties, &hasTime, &hasPriority, &hasEnvelope, &expires)
+	if expires { // first, for Packed.ExpiresAt
+		codec.Fixed(c, &m.ExpiresAt)
+	}
 	if hasTime {
 		codec.Fixed(c, &m.DeliverAt)
 	}
@@ -105,7 +112,7 @@ func (m *Content) LabelBytes() int {
 
 // Pack returns m as it is stored.
 func (m *Content) Pack() Packed {
-	lengths := 2*(len(m.Keys)+2*len(m.Properties)) + 16
+	lengths := 2*(len(m.Keys)+2*len(m.Properties)) + 24
 	c := codec.NewWriter(make([]byte, 0, len(m.ID)+m.LabelBytes()+len(m.Body)+lengths))
 	m.code(c)
 	return c.Buffer()
@@ -128,13 +135,30 @@ func (p Packed) ID() string {
 	return string(p[n : n+int(size)])
 }
 
+// ExpiresAt returns that field without unpacking the rest.
+func (p Packed) ExpiresAt() (at Time) {
+	const expires = 1 << 6 // among the flags
+	size, n := binary.Uvarint(p)
+	if n > 0 && size < uint64(len(p)-n) && p[n+int(size)]&expires != 0 {
+		codec.Fixed(codec.NewReader(p[n+int(size)+1:]), &at)
+	}
+	return at
+}
+
+// ExpiredAt reports whether the message has outlived its ttl by a time.
+func (p Packed) ExpiredAt(now Time) bool {
+	at := p.ExpiresAt()
+	return at != 0 && at <= now
+}
+
 // A Kind tells ordinary messages from control messages.
 type Kind uint8
 
 // The kinds of message.
 const (
-	Ordinary  Kind = iota
-	Supersede      // its offset is its boundary
+	Ordinary Kind = iota
+	Supersede
+	Steer
 )
 
 // A Message is one entry of a mailbox's log.
@@ -145,14 +169,21 @@ type Message struct {
 	Kind   Kind
 	// Audience is the only group that gets the message, or zero for all.
 	Audience GroupID
-	Content  Packed
+	// Through is, for a supersede that names the last message to cancel, one past that.
+	Through uint64
+	Content Packed
 }
+
+// Boundary returns the offset below which a supersede cancels.
+func (m *Message) Boundary() uint64 { return cmp.Or(m.Through, m.Offset) }
 
 // Code is the stored layout of a message.
 func (m *Message) Code(c *codec.Coder) {
 	codec.Uint(c, &m.Offset)
 	codec.Fixed(c, &m.SentAt)
-	codec.Uint(c, &m.Kind)
+	if codec.Uint(c, &m.Kind); m.Kind != Ordinary {
+		codec.Uint(c, &m.Through)
+	}
 	codec.Uint(c, &m.Audience)
 	codec.Bytes(c, &m.Content)
 }

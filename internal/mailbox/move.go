@@ -38,19 +38,15 @@ func (m *Mailbox) resolveTime(t Time) (uint64, bool) {
 	}
 }
 
-// Open gives a group a cursor at start, or above the boundary of a supersede
-// for every group. The group gets that one's control message unless it was sent
-// before skipBefore.
+// Open gives a group a cursor at start, or at the boundary of a supersede for every
+// group. The group gets the control messages for every group since that one, but not
+// those sent before skipBefore.
 func (s *Step) Open(group GroupID, start uint64, skipBefore Time, epoch uint64) {
-	m := s.Box
-	s.emit(Event{
-		Kind: Opened, Group: group, Offset: max(start, m.Floor), Epoch: epoch,
-		Control: m.Floor > m.First && m.FloorAt >= skipBefore,
-	})
+	s.emit(Event{Kind: Opened, Group: group, Offset: start, Epoch: epoch, Time: skipBefore})
 }
 
 // Rewind moves c to offset, or to its floor if that is higher, and voids its
-// receipts. An unsettled control message stays first in line.
+// receipts. Unsettled control messages stay first in line.
 func (s *Step) Rewind(c *Cursor, offset, epoch uint64) {
 	s.emit(Event{Kind: Rewound, Group: c.Group, Offset: max(offset, c.Floor), Epoch: epoch})
 }
@@ -70,13 +66,8 @@ const (
 func (s *Step) Release(group GroupID, remedy Remedy) (offset uint64, done bool, err error) {
 	m := s.Box
 	c := m.Cursor(group)
-	for c != nil && len(c.Open) == 0 && c.Next < m.Private {
-		if _, ok := s.message(c.Next); !ok {
-			return 0, false, nil
-		}
-		if !s.pass(c) {
-			break
-		}
+	if c != nil && !s.catchUp(c) {
+		return 0, false, nil
 	}
 	if c == nil || m.Backlog(c) == 0 {
 		return 0, true, fault.New(fault.NothingToDo, "the group has no unsettled message in mailbox %q", m.Name)

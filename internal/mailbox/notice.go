@@ -1,46 +1,43 @@
 package mailbox
 
 import (
+	"maps"
 	"slices"
 )
 
 // A Notice tells of a supersede.
 type Notice struct {
 	Mailbox string
-	// ID is that of the control message, and Boundary its offset.
-	ID       string
-	Boundary uint64
+	// ID and Offset are those of the control message.
+	ID               string
+	Offset, Boundary uint64
 }
 
-// UnsettledBoundary returns the lowest boundary, from offset on, of a supersede whose
-// control message some group has yet to settle. With no group, the first to come has.
-func (m *Mailbox) UnsettledBoundary(from uint64) (boundary uint64, ok bool) {
-	if len(m.Cursors) == 0 {
-		return m.Floor - 1, m.Floor > max(m.First, from)
+// UnsettledStops calls yield with the offset and the boundary of each supersede whose control
+// message some group has yet to settle. With no group, the first to come has.
+func (m *Mailbox) UnsettledStops(yield func(offset, boundary uint64) bool) {
+	if len(m.Cursors) == 0 && m.Stop > m.First {
+		yield(m.Stop-1, m.Floor)
 	}
 	for i := range m.Cursors {
-		c := &m.Cursors[i]
-		if c.Floor <= from || ok && c.Floor > boundary {
-			continue
-		}
-		if d := c.delivery(c.Floor - 1); d != nil && d.Control {
-			boundary, ok = d.Offset, true
+		if c := &m.Cursors[i]; c.Stop > 0 && c.delivery(c.Stop-1) != nil && !yield(c.Stop-1, c.Floor) {
+			return
 		}
 	}
-	return boundary, ok
 }
 
-// Remind adds to notices those of the unsettled supersedes that it lacks.
+// Remind adds to notices those of the unsettled supersedes that it lacks, oldest first.
 func (s *Step) Remind(notices *[]Notice) bool {
-	for boundary, ok := s.Box.UnsettledBoundary(0); ok; boundary, ok = s.Box.UnsettledBoundary(boundary + 1) {
-		if slices.ContainsFunc(*notices, func(n Notice) bool { return n.Boundary == boundary && n.Mailbox == s.Box.Name }) {
+	stops := maps.Collect(s.Box.UnsettledStops)
+	for _, offset := range slices.Sorted(maps.Keys(stops)) {
+		if slices.ContainsFunc(*notices, func(n Notice) bool { return n.Offset == offset && n.Mailbox == s.Box.Name }) {
 			continue
 		}
-		control, found := s.message(boundary)
+		control, found := s.message(offset)
 		if !found {
 			return false
 		}
-		*notices = append(*notices, Notice{s.Box.Name, control.Content.ID(), boundary})
+		*notices = append(*notices, Notice{s.Box.Name, control.Content.ID(), offset, stops[offset]})
 	}
 	return true
 }

@@ -13,6 +13,7 @@ type Draft struct {
 	Content     Packed
 	Kind        Kind
 	Audience    GroupID
+	Through     uint64
 	Fingerprint Fingerprint
 	RequestID   string
 	// Exempt lets it past quotas, and Unique says that its id was made up for it.
@@ -25,15 +26,6 @@ type Draft struct {
 // NewDraft prepares an ordinary message.
 func NewDraft(content *Content, requestID string) Draft {
 	return Draft{Content: content.Pack(), Fingerprint: fingerprint(content), RequestID: requestID}
-}
-
-// NewSupersede prepares the control message of a supersede for one group, or
-// for every group if audience is zero.
-func NewSupersede(content *Content, requestID string, audience GroupID) Draft {
-	d := NewDraft(content, requestID)
-	d.Kind, d.Audience, d.Exempt = Supersede, audience, len(content.Body) <= MaxExemptBytes
-	d.Fingerprint.Sum = mix(d.Fingerprint.Sum, uint64(audience)+1)
-	return d
 }
 
 // Redraft prepares a dead letter to go back to its group alone. It has no
@@ -69,6 +61,11 @@ func (s *Step) MakeRoom(d *Draft) (done bool, err error) {
 		return true, nil
 	}
 	if !over(0, 0) { // nothing is dropped for a message that can never fit
+		for i := range m.Cursors {
+			if !s.catchUp(&m.Cursors[i]) {
+				return false, nil
+			}
+		}
 		settled := s.belowTickets(m.settledBelow())
 		done := s.trim(func(offset uint64, freed int64) bool {
 			return offset < settled && over(int64(m.End-offset), m.Bytes-freed)
@@ -90,12 +87,12 @@ func (s *Step) MakeRoom(d *Draft) (done bool, err error) {
 	}
 }
 
-// Append adds d to the mailbox, or holds it. If d is a control message, that is a supersede.
+// Append adds d to the mailbox, or holds it.
 func (s *Step) Append(d *Draft) Accepted {
-	message := Message{Offset: s.Box.End, SentAt: s.Stamp, Kind: d.Kind, Audience: d.Audience, Content: d.Content}
+	message := Message{Offset: s.Box.End, SentAt: s.Stamp, Kind: d.Kind, Audience: d.Audience, Through: d.Through, Content: d.Content}
 	result := Accepted{Offset: message.Offset}
 	if d.Kind == Supersede {
-		s.supersede(&message, &result)
+		s.foresee(&message, &result)
 	}
 	if d.HoldUntil != 0 {
 		result.Offset = uint64(s.hold(d))
@@ -108,36 +105,4 @@ func (s *Step) Append(d *Draft) Accepted {
 		s.emit(Event{Kind: Remembered, Request: request})
 	}
 	return result
-}
-
-// supersede works out what control is about to do.
-func (s *Step) supersede(control *Message, result *Accepted) {
-	m := s.Box
-	if len(m.Cursors) == 0 {
-		result.Skipped = m.End - m.settledBelow()
-	}
-	listed := map[uint64]bool{}
-	for i := range m.Cursors {
-		c := &m.Cursors[i]
-		if !control.isFor(c.Group) {
-			continue
-		}
-		result.Skipped = max(result.Skipped, c.wouldSkip(control.Offset))
-		for j := range c.Open {
-			d := &c.Open[j]
-			if !d.InFlight {
-				continue
-			}
-			s.renewOnceMore(c, d)
-			if !listed[d.Offset] {
-				listed[d.Offset] = true
-				result.InFlight = append(result.InFlight, d.ID)
-			}
-		}
-	}
-}
-
-// wouldSkip returns how many offsets a supersede at boundary skips at once.
-func (c *Cursor) wouldSkip(boundary uint64) uint64 {
-	return boundary - c.Next + uint64(len(c.Open)-c.InFlight())
 }

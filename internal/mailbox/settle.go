@@ -44,8 +44,8 @@ func (s *Step) Settle(group GroupID, terms *Terms, offset, serial uint64, v *Ver
 	if c == nil || offset < min(s.Box.Base, s.Box.First) { // a ticket borrows the message below its base
 		return Outcome{Stale: true}, true
 	}
-	out := Outcome{Superseded: c.Superseded(offset)}
 	d := c.delivery(offset)
+	out := Outcome{Superseded: d == nil && offset < c.Floor || d != nil && c.Superseded(d)}
 	if d == nil || d.Serial != serial {
 		out.Stale = v.Action != Ack || !c.receipts.acked(serial)
 		return out, true
@@ -92,7 +92,8 @@ func (s *Step) extend(c *Cursor, d *Delivery, terms *Terms, term time.Duration, 
 // breaking the order or sharing the mailbox.
 func (c *Cursor) canRegain(d *Delivery) bool {
 	for i := range c.Open {
-		if earlier := &c.Open[i]; earlier.Offset < d.Offset && (!earlier.InFlight || earlier.Holder != d.Holder) {
+		other := &c.Open[i]
+		if other.InFlight && other.Holder != d.Holder || !other.InFlight && other.Offset < d.Offset && other.Control == d.Control {
 			return false
 		}
 	}
@@ -102,7 +103,7 @@ func (c *Cursor) canRegain(d *Delivery) bool {
 // fail charges d an attempt, and dead-letters it if that was its last.
 func (s *Step) fail(c *Cursor, d *Delivery, terms *Terms, cause Cause, delay time.Duration, reason string) bool {
 	offset, attempt := d.Offset, d.Attempt()
-	if attempt < terms.MaxAttempts || c.Superseded(offset) {
+	if attempt < terms.MaxAttempts || c.Superseded(d) {
 		s.giveBack(c, offset, cause, delay)
 		return true
 	}

@@ -18,6 +18,8 @@ const (
 	IsSkipped
 	IsFiltered
 	IsDead
+	IsExpired
+	IsWithdrawn
 )
 
 // A Span gives the offsets From up to, but not including, To a status for one group. In a list,
@@ -48,6 +50,13 @@ func (spans *Spans) Code(c *codec.Coder) {
 // Within returns the spans that touch the offsets from up to to.
 func (spans Spans) Within(from, to uint64) Spans {
 	return slices.DeleteFunc(slices.Clone(spans), func(s Span) bool { return s.To <= from || s.From >= to })
+}
+
+func (spans Spans) end() (end uint64) {
+	for _, s := range spans {
+		end = max(end, s.To)
+	}
+	return end
 }
 
 // Paint sets a group's statuses, of which the first is for the offset from.
@@ -101,7 +110,7 @@ func (s *Step) note(group GroupID, from, to uint64, status Status) {
 		return
 	}
 	if len(h.recent) == maxRecentSpans {
-		if h.pages, h.high = h.pages+1, s.Box.End; h.low == 0 {
+		if h.pages, h.high = h.pages+1, max(s.Box.End, h.high, h.recent.end()); h.low == 0 {
 			h.low = h.high
 		}
 		s.Effects.Pages, h.recent = append(s.Effects.Pages, Page{h.high, h.pages, h.recent}), nil
@@ -129,7 +138,12 @@ func (m *Mailbox) Spans(from, to uint64) Spans {
 	spans := slices.Clone(m.history.recent)
 	for i := range m.Cursors {
 		c := &m.Cursors[i]
-		spans = append(spans, Span{c.Group, c.Next, m.End, IsQueued})
+		m.controls.gaps(max(c.Next, from), min(m.End, to), func(from, to uint64) { spans = append(spans, Span{c.Group, from, to, IsQueued}) })
+		for _, r := range slices.Concat(m.withdrawn.above(from), m.withdrawnSteers.above(from)) {
+			if r.from < to {
+				spans = append(spans, Span{c.Group, r.from, r.to, IsWithdrawn})
+			}
+		}
 		for j := range c.Open {
 			d, status := &c.Open[j], IsQueued
 			if d.InFlight {

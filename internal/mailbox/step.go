@@ -90,6 +90,8 @@ const (
 	Recalled
 	RolledBack
 	AbandonedTransactions
+	Steers
+	Withdrawn
 
 	Delivered
 	Acked
@@ -99,6 +101,7 @@ const (
 	Skipped
 	DeadLettered
 	Filtered
+	Expired
 	// Waited sums the microseconds from send to delivery, and Worked those from there to an ack.
 	Waited
 	Worked

@@ -44,15 +44,17 @@ func (e *loop) post(b *box, control *mailbox.Message) {
 		l.entries[0].topic.forgotten = l.start() + 1
 		l.entries[0], l.entries = posting{}, l.entries[1:]
 	}
-	l.entries = append(l.entries, posting{b.topic, mailbox.Notice{Mailbox: b.Name, ID: control.Content.ID(), Boundary: control.Offset}})
+	l.entries = append(l.entries, posting{b.topic, mailbox.Notice{Mailbox: b.Name, ID: control.Content.ID(), Offset: control.Offset, Boundary: control.Boundary()}})
 	l.end++
 	e.wakeReaders(b.topic, watchers(b.Name))
 	e.wakeReaders(b.topic, watchers(Wildcard))
 }
 
 func (b *box) isUnsettled() bool {
-	_, ok := b.UnsettledBoundary(0)
-	return ok
+	for range b.UnsettledStops {
+		return true
+	}
+	return false
 }
 
 // fileUnsettled keeps b's row true at the end of a step.

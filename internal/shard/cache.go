@@ -18,6 +18,8 @@ type box struct {
 	// While a read for the box is under way, its tasks wait, in order.
 	reading bool
 	waiting []task
+	// headless says that the read is for its head, so that nothing is known of it yet.
+	headless bool
 	// fetched holds what was read for the first waiting task.
 	fetched *fetched
 	// prepared is the topic's version when the cursors were last brought up to

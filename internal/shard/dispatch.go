@@ -256,11 +256,11 @@ func (e *loop) lease(b *box, g *group, c *mailbox.Cursor, claim credit.Claim, me
 	lease.Renewed, lease.Alone = poll.Push, poll.Push && !poll.IsForStream()
 	for {
 		m.leases++
-		handout := b.Handout(e.step.Lease(c, message, lease), message)
+		handout := b.Handout(c, e.step.Lease(c, message, lease), message)
 		e.batch.fills = append(e.batch.fills, fill{claim, handout})
 
 		work, ok := b.Work(c, g.Terms.Window)
-		if !ok || work.Class != mailbox.OrdinaryWork {
+		if !ok || work.Class != mailbox.OrdinaryWork || message.Kind != mailbox.Ordinary { // a control message travels alone
 			return
 		}
 		if message, _ = e.step.Peek(c, work); message == nil || !e.followsOn(b, m, poll.Lane, message) {

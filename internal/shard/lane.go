@@ -94,16 +94,16 @@ func (e *loop) dropSpentLanes(g *group) {
 	})
 }
 
-// Steer gives a group a new plan.
-type Steer struct {
+// Replan gives a group a new plan.
+type Replan struct {
 	Group mailbox.GroupID
 	Plan  *lane.Plan
 }
 
 // load is vital because a shard must not miss a plan. A group has one on its way at most.
-func (Steer) load() load { return load{vital: true} }
+func (Replan) load() load { return load{vital: true} }
 
-func (cmd Steer) run(e *loop, _ *call, _ *Done) {
+func (cmd Replan) run(e *loop, _ *call, _ *Done) {
 	if g := e.groups[cmd.Group]; g != nil && e.resumed {
 		e.adopt(g, cmd.Plan)
 		e.reconsiderHolders(g)

@@ -143,11 +143,11 @@ func (e *loop) loadFor(b *box, read func(store.Table) error, done func()) {
 }
 
 func (e *loop) loadHead(b *box) {
-	b.reading = true
+	b.reading, b.headless = true, true
 	k := headKey(b.topic.ID, b.Name)
 	e.gets.queue = append(e.gets.queue, get{k, func(value []byte) error {
 		err := b.loaded(k, value)
-		if err == nil {
+		if b.headless = false; err == nil {
 			e.resume(b)
 		}
 		return err

@@ -6,7 +6,7 @@ import (
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
 
-// Send adds messages to mailboxes. A control message among them is a supersede.
+// Send adds messages to mailboxes.
 type Send struct {
 	Topic    TopicID
 	Messages []Addressed
@@ -18,6 +18,7 @@ type Addressed struct {
 	Mailbox string
 	Number  uint64 // in its pipeline
 	mailbox.Draft
+	If *Conditions // may be nil
 }
 
 // Sent is the result for one message.
@@ -64,7 +65,7 @@ func (cmd Send) run(e *loop, c *call, results *[]Sent) {
 			result.Err = EarlierRefused(b.Name)
 			return true
 		}
-		done, err := e.send(b, &m.Draft, &result.Accepted)
+		done, err := e.send(b, m, &result.Accepted)
 		if result.Err = err; err != nil && t.Layout != mailbox.Queue {
 			p.refuse(to, m.Number)
 		} else if err == nil && done && p.id != 0 {
@@ -84,15 +85,23 @@ func EarlierRefused(name string) error {
 	return fault.New(fault.EarlierRefused, "an earlier message for mailbox %q was refused, so this one was too", name)
 }
 
-func (e *loop) send(b *box, d *mailbox.Draft, result *mailbox.Accepted) (done bool, err error) {
-	first, done, err := e.repeats(b, d)
+func (e *loop) send(b *box, m *Addressed, result *mailbox.Accepted) (done bool, err error) {
+	first, done, err := e.repeats(b, &m.Draft)
 	if first != nil {
 		*result = *first
 	}
 	if first != nil || !done || err != nil {
 		return done, err
 	}
-	return e.accept(b, d, result)
+	if m.If != nil {
+		if done, err := e.check(b, m.If); !done || err != nil {
+			return done, err
+		}
+	}
+	if err := b.CheckControl(&m.Draft, e.meta.highWater); err != nil {
+		return true, err
+	}
+	return e.accept(b, &m.Draft, result)
 }
 
 // accept appends a message that is known to be new.

@@ -53,6 +53,7 @@ func init() {
 	travels(Subscribe{})
 	travels(Supersedes{})
 	travels(Undeliver{})
+	travels(Withdraw{})
 }
 
 // NameOf returns the name under which a command travels.
@@ -85,11 +86,13 @@ func (a *Addressed) code(c *codec.Coder) {
 	codec.Bytes(c, &a.Content)
 	codec.Uint(c, &a.Kind)
 	codec.Uint(c, &a.Audience)
+	codec.Uint(c, &a.Through)
 	codec.Fixed(c, &a.Fingerprint.ID)
 	codec.Fixed(c, &a.Fingerprint.Sum)
 	codec.String(c, &a.RequestID)
 	codec.Flags(c, &a.Exempt, &a.Unique, &a.Tentative)
 	codec.Int(c, &a.HoldUntil)
+	codec.Optional(c, &a.If, func(c *codec.Coder, conditions *Conditions) { conditions.code(c) })
 }
 
 // MarshalBinary returns a as it travels.

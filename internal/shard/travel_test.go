@@ -15,7 +15,7 @@ import (
 )
 
 func TestEveryCommandTravelsOrIsMeantNotTo(t *testing.T) {
-	local := []string{"Configure", "Resume", "Steer"}
+	local := []string{"Configure", "Resume", "Replan"}
 	files, err := filepath.Glob("*.go")
 	if err != nil {
 		t.Fatal(err)
@@ -44,6 +44,9 @@ func setEveryField(v reflect.Value) {
 		for i := range v.NumField() {
 			setEveryField(v.Field(i))
 		}
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		setEveryField(v.Elem())
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		setEveryField(v.Index(0))

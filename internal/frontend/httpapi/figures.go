@@ -69,6 +69,8 @@ func collectTopic(s series, stats broker.TopicStats) {
 	s.counter("cubby_topic_sent_total", "Messages accepted.", stats.Sent)
 	s.counter("cubby_topic_sent_bytes_total", "Bytes accepted.", stats.SentBytes)
 	s.counter("cubby_topic_supersedes_total", "Supersedes accepted.", stats.Supersedes)
+	s.counter("cubby_topic_steers_total", "Steers accepted.", stats.Steers)
+	s.counter("cubby_topic_withdrawn_total", "Messages withdrawn.", stats.Withdrawn)
 	s.counter("cubby_topic_expired_mailboxes_total", "Mailboxes deleted for being idle.", stats.ExpiredMailboxes)
 	s.counter("cubby_topic_lost_to_expiry_total", "Unsettled messages removed by expiry.", stats.LostToExpiry)
 	s.counter("cubby_topic_lost_to_retention_total", "Unsettled messages removed by retention.", stats.LostToRetention)
@@ -94,6 +96,7 @@ func collectGroup(s series, stats broker.GroupStats) {
 	s.counter("cubby_group_superseded_total", "Messages skipped by a supersede.", stats.Superseded)
 	s.counter("cubby_group_skipped_total", "Messages skipped by an operator or a start option.", stats.Skipped)
 	s.counter("cubby_group_filtered_total", "Messages rejected by a filter.", stats.Filtered)
+	s.counter("cubby_group_expired_total", "Messages skipped because their ttl had passed.", stats.Expired)
 	s.counter("cubby_group_dead_lettered_total", "Messages dead-lettered.", stats.DeadLettered)
 }
 

@@ -87,6 +87,7 @@ func (a *api) groupReply(c *call, group broker.Group) (wire.Group, error) {
 		Superseded:     stats.Superseded,
 		Skipped:        stats.Skipped,
 		Filtered:       stats.Filtered,
+		Expired:        stats.Expired,
 		DeadLettered:   stats.DeadLettered,
 	}, unlessGone(err)
 }

@@ -26,11 +26,19 @@ func (a *api) listMessages(c *call) (reply wire.MessageList, err error) {
 	return reply, err
 }
 
-func (a *api) getMessage(c *call) (reply wire.MessageStatus, err error) {
+func (c *call) offset() (uint64, error) {
 	text := c.pathValue("offset")
 	offset, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {
-		return reply, fault.New(fault.InvalidArgument, "%.40q is not an offset; give a whole number from 0 up", text)
+		return 0, fault.New(fault.InvalidArgument, "%.40q is not an offset; give a whole number from 0 up", text)
+	}
+	return offset, nil
+}
+
+func (a *api) getMessage(c *call) (reply wire.MessageStatus, err error) {
+	offset, err := c.offset()
+	if err != nil {
+		return reply, err
 	}
 	message, err := a.broker.Message(c.ctx, c.topic(), c.mailbox(), offset)
 	if err != nil {
@@ -58,11 +66,12 @@ func messageReply(message broker.Message) wire.Message {
 		Keys:       message.Keys,
 		SentAt:     message.SentAt.UTC(),
 		DeliverAt:  message.DeliverAt.Std(),
+		ExpiresAt:  message.ExpiresAt.Std(),
 		Priority:   message.Priority,
 		Control:    message.Control,
 		Envelope:   wire.Envelope{ContentType: message.ContentType, ResponseTopic: message.ResponseTopic, CorrelationData: message.CorrelationData},
 	}
-	if message.Control != "" {
+	if message.Control == broker.ControlSupersede {
 		reply.Boundary = new(message.Boundary)
 	}
 	return reply

@@ -53,6 +53,14 @@ func (a *api) sendRoutes() []route {
 		summary: "Skip the queue and deliver a control message",
 		doc: "Skips every earlier message that is not in flight. The control message is delivered next, " +
 			"to the consumer that holds the mailbox; later messages wait until both have settled.",
+	}, {
+		method: http.MethodPost, path: mailboxPath + "/steer", id: "steer", action: accept(optionalBody, a.steer),
+		summary: "Deliver a control message that cancels nothing",
+		doc:     "It goes ahead of the queue, to the consumer that holds the mailbox. Steers keep their order, and 64 may wait.",
+	}, {
+		method: http.MethodPost, path: mailboxPath + "/messages/{offset}/withdraw", id: "withdraw", action: answer(a.withdraw),
+		summary: "Take back a queued message",
+		doc:     "Skips it for every group. It is refused as too_late once any group has it in flight or has settled it.",
 	}}
 }
 

@@ -59,11 +59,29 @@ func (a *api) supersede(c *call, req *wire.Supersede) (wire.Superseded, error) {
 	if err != nil {
 		return wire.Superseded{}, err
 	}
+	control.Through = req.Through
 	sent, err := a.broker.Supersede(c.ctx, c.topic(), req.Group, control)
 	if err != nil {
 		return wire.Superseded{}, err
 	}
 	return wire.Superseded{ID: sent.ID, Offset: sent.Offset, Duplicate: sent.Duplicate, Cut: wire.Cut(*sent.Supersede)}, nil
+}
+
+func (a *api) steer(c *call, req *wire.Steer) (*wire.Sent, error) {
+	control, err := outgoing(c.mailbox(), &req.Send)
+	if err != nil {
+		return nil, err
+	}
+	sent, err := a.broker.Steer(c.ctx, c.topic(), req.Group, control)
+	return sentReply(sent), err
+}
+
+func (a *api) withdraw(c *call) (wire.Withdrawn, error) {
+	offset, err := c.offset()
+	if err == nil {
+		err = a.broker.Withdraw(c.ctx, c.topic(), c.mailbox(), offset)
+	}
+	return wire.Withdrawn{Offset: offset, State: string(broker.StatusWithdrawn)}, err
 }
 
 // DecodeMessage reads one message of a batch exactly as the API does, so that a
@@ -86,6 +104,7 @@ func outgoing(name string, req *wire.Send) (broker.Outgoing, error) {
 	message := broker.Outgoing{
 		Mailbox:   name,
 		RequestID: req.RequestID,
+		Orders:    broker.Orders{IfIdle: req.IfIdle, Fence: req.Fence, TTL: (*time.Duration)(req.TTL)},
 		Content: mailbox.Content{
 			ID:         req.ID,
 			Tag:        req.Tag,

@@ -83,6 +83,8 @@ func (a *api) topicReply(c *call, topic broker.Topic) (wire.Topic, error) {
 		Sent:                  stats.Sent,
 		SentBytes:             stats.SentBytes,
 		Supersedes:            stats.Supersedes,
+		Steers:                stats.Steers,
+		Withdrawn:             stats.Withdrawn,
 		ExpiredMailboxes:      stats.ExpiredMailboxes,
 		LostToExpiry:          stats.LostToExpiry,
 		LostToRetention:       stats.LostToRetention,

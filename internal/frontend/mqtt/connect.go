@@ -150,6 +150,7 @@ func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 		req.Expiry = exchange.Forever
 	}
 	if c.fleeting = req.Expiry == 0; p.Will != nil {
+		req.Will, req.WillDelay = messageOf(p.Will, 0), seconds(p.Will.Properties.WillDelay)
 		if exchange.IsMailbox(p.Will.Topic) {
 			to, content, err := outgoingOf(p.Will)
 			if err == nil {
@@ -158,8 +159,8 @@ func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 			if err != nil {
 				return none, err
 			}
+			req.Will.Content = content.Pack()
 		}
-		req.Will, req.WillDelay = messageOf(p.Will, 0), seconds(p.Will.Properties.WillDelay)
 	}
 	session, err := c.service.broker.NewSession(c.working, c.client)
 	if err == nil { // before it costs another connection its session

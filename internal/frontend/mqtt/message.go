@@ -61,10 +61,16 @@ func publishOfEntry(e *exchange.Entry) (*packet.Publish, error) {
 	content, err := e.Content.Unpack()
 	p := publishOf(e.Topic, &content)
 	p.QoS, p.Retain, p.Properties.SubscriptionIDs = e.QoS, e.Retain, e.SubscriptionIDs
-	if e.ExpiresAt != 0 {
-		p.Properties.MessageExpiry = new(uint32(max(math.Ceil(time.Until(e.ExpiresAt.Std()).Seconds()), 0)))
-	}
+	p.Properties.MessageExpiry = expiryOf(e.ExpiresAt)
 	return p, err
+}
+
+// expiryOf returns the seconds left until a time, or nil for none.
+func expiryOf(at mailbox.Time) *uint32 {
+	if at == 0 {
+		return nil
+	}
+	return new(uint32(max(math.Ceil(time.Until(at.Std()).Seconds()), 0)))
 }
 
 // publishOfMessage is for a mailbox's message, which has no receipt if it is for a reader.
@@ -77,6 +83,7 @@ func publishOfMessage(topic string, d *broker.Delivery, sub *exchange.Subscripti
 		content.Properties = slices.DeleteFunc(content.Properties, func(p mailbox.Property) bool { return p.Key == broker.PropertyReceipt })
 	}
 	p := publishOf(address{topic, d.Mailbox}.String(), &content)
+	p.Properties.MessageExpiry = expiryOf(d.ExpiresAt)
 	if p.QoS = min(sub.QoS, 1); sub.ID != 0 {
 		p.Properties.SubscriptionIDs = []uint32{sub.ID}
 	}

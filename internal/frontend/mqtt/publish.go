@@ -101,12 +101,17 @@ func (c *conn) acknowledge(replies []packet.Packet, p *packet.Publish, refusal e
 	return append(replies, ack), nil
 }
 
-// outgoingOf refuses what no mailbox would take.
+// outgoingOf refuses what no mailbox would take. A message expiry is a ttl.
 func outgoingOf(p *packet.Publish) (to destination, content mailbox.Content, err error) {
 	if to, err = parseDestination(p.Topic); err == nil && p.Retain {
 		err = fault.New(fault.Unsupported, "a mailbox has no retained message, since it keeps them all: publish without the retain flag")
 	}
-	return to, contentOf(p), err
+	content = contentOf(p)
+	if interval := p.Properties.MessageExpiry; interval != nil && !hasProperty(&content, broker.PropertyTTL) {
+		ttl := min(max(seconds(*interval), broker.MinTTL), broker.MaxTTL)
+		content.Properties = append(content.Properties, mailbox.Property{Key: broker.PropertyTTL, Value: ttl.String()})
+	}
+	return to, content, err
 }
 
 // A refusedUpTo keeps a mailbox from getting a hole: once it has refused a message, so are

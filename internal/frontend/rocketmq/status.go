@@ -83,6 +83,7 @@ var codeByCause = map[fault.Code]pb.Code{
 	fault.MessageTooLarge:      pb.Code_MESSAGE_BODY_TOO_LARGE,
 	fault.PropertiesTooLarge:   pb.Code_MESSAGE_PROPERTIES_TOO_LARGE,
 	fault.MailboxFull:          pb.Code_LITE_TOPIC_QUOTA_EXCEEDED,
+	fault.TooManySteers:        pb.Code_LITE_TOPIC_QUOTA_EXCEEDED,
 	fault.TooManyMailboxes:     pb.Code_LITE_TOPIC_QUOTA_EXCEEDED,
 	fault.TooManyGroups:        pb.Code_LITE_SUBSCRIPTION_QUOTA_EXCEEDED,
 	fault.TooManyLanes:         pb.Code_ILLEGAL_CONSUMER_GROUP,

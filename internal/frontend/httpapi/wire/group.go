@@ -45,6 +45,7 @@ type Group struct {
 	Superseded     int64    `json:"superseded" doc:"Messages ever skipped by a supersede."`
 	Skipped        int64    `json:"skipped" doc:"Messages ever skipped by an operator or a start option."`
 	Filtered       int64    `json:"filtered" doc:"Messages ever rejected by a filter."`
+	Expired        int64    `json:"expired" doc:"Messages ever skipped because their ttl had passed."`
 	DeadLettered   int64    `json:"dead_lettered" doc:"Messages ever dead-lettered."`
 }
 

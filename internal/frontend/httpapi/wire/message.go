@@ -44,6 +44,10 @@ type Send struct {
 	RequestID  string            `json:"request_id,omitempty" doc:"Makes a retry safe: for 24 hours, a repeat gets the first result."`
 	Envelope
 
+	TTL    *Duration `json:"ttl,omitzero" doc:"Once this time has passed, the message is skipped instead of delivered."`
+	IfIdle string    `json:"if_idle,omitempty" doc:"A group. The message is refused as busy while that has an unsettled message in the mailbox."`
+	Fence  string    `json:"fence,omitempty" doc:"A receipt, of a mailbox with this one's name or its parent's. The message is refused as fenced if that delivery is stale or superseded."`
+
 	DeliverAt   *time.Time `json:"deliver_at,omitzero" doc:"For a delay topic: when to deliver it, up to 30 days ahead. Never together with delay."`
 	Delay       *Duration  `json:"delay,omitzero" doc:"For a delay topic: how long to hold it, 0s to 30d."`
 	Priority    *int       `json:"priority,omitzero" doc:"For a priority topic: 0 (the default) to 9, which goes first."`
@@ -93,7 +97,20 @@ type BatchResult struct {
 // Supersede is the request of POST M/supersede: the control message.
 type Supersede struct {
 	Send
-	Group string `json:"group,omitempty" doc:"The group whose queue is cut. Left out or *, it is every group, present and future."`
+	Group   string  `json:"group,omitempty" doc:"The group whose queue is cut. Left out or *, it is every group, present and future."`
+	Through *uint64 `json:"through,omitzero" doc:"The last offset to cancel; later messages are kept. Refused as too_late if that one has settled."`
+}
+
+// Steer is the request of POST M/steer: the control message.
+type Steer struct {
+	Send
+	Group string `json:"group,omitempty" doc:"The group that gets it. Left out or *, it is every group."`
+}
+
+// Withdrawn is the reply of POST M/messages/{offset}/withdraw.
+type Withdrawn struct {
+	Offset uint64 `json:"offset" doc:"The message's place in the mailbox."`
+	State  string `json:"state" enum:"withdrawn" doc:"What it now is, for every group."`
 }
 
 // Superseded is the reply to [Supersede].
@@ -122,9 +139,10 @@ type Message struct {
 	Keys       []string          `json:"keys" doc:"The sender's keys."`
 	SentAt     time.Time         `json:"sent_at" doc:"When the broker accepted it."`
 	DeliverAt  time.Time         `json:"deliver_at,omitzero" doc:"On a delay topic: when it was due."`
+	ExpiresAt  time.Time         `json:"expires_at,omitzero" doc:"If it has a ttl: when that has passed."`
 	Priority   int               `json:"priority,omitzero" doc:"On a priority topic, unless it is 0."`
-	Control    string            `json:"control,omitempty" enum:"supersede" doc:"Present on a control message."`
-	Boundary   *uint64           `json:"boundary,omitzero" doc:"Present on a supersede. Drop any delivery of this mailbox with a lower offset."`
+	Control    string            `json:"control,omitempty" enum:"supersede,steer" doc:"Present on a control message."`
+	Boundary   *uint64           `json:"boundary,omitzero" doc:"Present on a supersede. Drop any ordinary delivery of this mailbox with a lower offset."`
 	Envelope
 }
 
@@ -145,5 +163,5 @@ type Gap struct {
 // MessageStatus is the reply of GET M/messages/{offset}.
 type MessageStatus struct {
 	Message
-	States map[string]string `json:"states" doc:"For each of the mailbox's groups: queued, in_flight, acked, superseded, skipped, filtered or dead. Empty on an unordered topic."`
+	States map[string]string `json:"states" doc:"For each of the mailbox's groups: queued, in_flight, acked, superseded, withdrawn, expired, skipped, filtered or dead. Empty on an unordered topic."`
 }

@@ -55,6 +55,8 @@ type TopicFigures struct {
 	Sent                  int64 `json:"sent" doc:"Messages ever accepted."`
 	SentBytes             int64 `json:"sent_bytes" doc:"Bytes ever accepted."`
 	Supersedes            int64 `json:"supersedes" doc:"Supersedes ever accepted."`
+	Steers                int64 `json:"steers" doc:"Steers ever accepted."`
+	Withdrawn             int64 `json:"withdrawn" doc:"Messages ever withdrawn."`
 	ExpiredMailboxes      int64 `json:"expired_mailboxes" doc:"Mailboxes ever deleted for being idle."`
 	LostToExpiry          int64 `json:"lost_to_expiry" doc:"Unsettled messages ever removed by expiry."`
 	LostToRetention       int64 `json:"lost_to_retention" doc:"Unsettled messages ever removed by retention."`

@@ -11,10 +11,10 @@ import (
 	"github.com/cubbymq/cubby/internal/shard"
 )
 
-// steering keeps a group's plan up to date with its rules, its filters and its
+// planning keeps a group's plan up to date with its rules, its filters and its
 // consumers, and the shards up to date with the plan. None of it is stored, so a
 // restart gives every lane a fresh grace.
-type steering struct {
+type planning struct {
 	gate chan struct{} // held while a plan is made and given to the shards
 	plan atomic.Pointer[lane.Plan]
 	// announced says, at a home, that plan is one for the nodes to follow.
@@ -32,22 +32,22 @@ type basis struct {
 	until mailbox.Time
 }
 
-func (s *steering) lock()   { s.gate <- struct{}{} }
-func (s *steering) unlock() { <-s.gate }
+func (s *planning) lock()   { s.gate <- struct{}{} }
+func (s *planning) unlock() { <-s.gate }
 
-func (d *desk) isSteered() bool {
-	was := d.steering.basis.Load()
+func (d *desk) isPlanned() bool {
+	was := d.planning.basis.Load()
 	return was != nil && was.record == d.record.Load() && was.presence == d.pool.Presence() &&
 		(was.until == mailbox.Never || now() < was.until)
 }
 
-// steer returns once every shard has the plan that fits the group now. A consumer
+// replan returns once every shard has the plan that fits the group now. A consumer
 // calls it before it opens a poll, so it is never dealt another lane's message.
-func (b *Broker) steer(d *desk) {
-	if d.isSteered() {
+func (b *Broker) replan(d *desk) {
+	if d.isPlanned() {
 		return
 	}
-	s := &d.steering
+	s := &d.planning
 	s.lock()
 	defer s.unlock()
 	from, changed := d.replan()
@@ -65,7 +65,7 @@ func (b *Broker) steer(d *desk) {
 // follow gives the shards that are here a group's plan.
 func (b *Broker) follow(g *group, plan *lane.Plan) {
 	if g.plan.Swap(plan) != plan {
-		b.tellLocal(shard.Steer{Group: g.id(), Plan: plan})
+		b.tellLocal(shard.Replan{Group: g.id(), Plan: plan})
 	}
 }
 
@@ -78,7 +78,7 @@ func (r *groupRecord) provisionalPlan() *lane.Plan {
 
 // replan stores a new plan if the old one no longer fits.
 func (d *desk) replan() (from *basis, changed bool) {
-	s, at := &d.steering, now()
+	s, at := &d.planning, now()
 	from = &basis{record: d.record.Load(), presence: d.pool.Presence()}
 	plan := &lane.Plan{}
 	plan.Present, from.until = d.pool.Present(at)
@@ -135,8 +135,8 @@ func (r *groupRecord) compile() (routes []lane.Route, filters map[string]*filter
 func (b *Broker) planAll() {
 	for _, d := range b.desks() {
 		from, _ := d.replan()
-		d.steering.basis.Store(from)
-		d.plan.Store(d.steering.plan.Load())
+		d.planning.basis.Store(from)
+		d.plan.Store(d.planning.plan.Load())
 	}
 	b.catalog.open.Store(true)
 	b.catalog.stir()
