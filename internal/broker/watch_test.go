@@ -72,7 +72,7 @@ func TestWatchIsWokenByASupersedeOnceThatIsDurable(t *testing.T) {
 				start(r, func() (broker.Sent, error) { return r.Supersede(r.ctx, topic, "agents", text("m", "stop")) })
 				next.wantWaiting()
 				resume()
-				r.equal("the notices", next.wantResult(), []broker.SupersedeNotice{{Mailbox: "m", ID: "stop", Boundary: 2}})
+				r.equal("the notices", next.wantResult(), []broker.SupersedeNotice{{Mailbox: "m", ID: "stop", Offset: 2, Boundary: 2}})
 				w.want()
 			}, shards(4))
 		})
