@@ -22,7 +22,8 @@ import (
 // A mailbox's messages are handled in order and one at a time, and different
 // mailboxes concurrently, as are all the messages of an unordered topic. A control
 // message does not wait its turn, and nothing waits for a handler whose context is
-// cancelled: it may overlap the next.
+// cancelled: it may overlap the next. A steer is handled beside the running message,
+// or beside the next if none is running, so keep it by mailbox until a turn takes it.
 //
 // ctx has the values of the context given to [Client.Consume].
 // It is cancelled when the work is no longer wanted, even after the handler has

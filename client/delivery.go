@@ -50,7 +50,7 @@ type Delivery struct {
 	receipt  string
 	// These are copies, since a handler may change the message.
 	offset  uint64
-	control bool
+	control string
 
 	// The rest is under the consumer's lock.
 
@@ -84,6 +84,9 @@ func newVerdict(action cubbypb.Settle_Action, delay time.Duration, reason string
 func (v verdict) takesBack() bool {
 	return v.action == cubbypb.Settle_NACK || v.action == cubbypb.Settle_SUSPEND
 }
+
+// Receipt returns the proof of this lease, for use as a [Message.Fence].
+func (d *Delivery) Receipt() string { return d.receipt }
 
 // Ack settles the message.
 func (d *Delivery) Ack() { d.settle(verdict{action: cubbypb.Settle_ACK}) }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -38,13 +39,21 @@ type box struct {
 	// held has, in order of arrival, the deliveries that are unsettled or whose
 	// handlers are running.
 	held []*Delivery
-	// turns counts those that are ready, or running and not cancelled.
-	turns    int
-	boundary uint64
+	// boundary is the highest of the strand's supersedes, and stop the offset of the latest.
+	boundary, stop uint64
 	// returning has the deliveries whose nack or suspend is not confirmed, and that
 	// have not come again. The broker takes the later ones back with them, even
 	// those that are still on their way here.
 	returning []*Delivery
+}
+
+// supersedes reports whether d is cancelled. A supersede replaces all earlier control
+// messages, wherever its boundary is.
+func (b *box) supersedes(d *Delivery) bool {
+	if d.control != "" {
+		return d.offset < b.stop
+	}
+	return d.offset < b.boundary
 }
 
 var handBack = verdict{action: cubbypb.Settle_SUSPEND}
@@ -60,32 +69,39 @@ func (c *Consumer) admit(strand string, d *Delivery) {
 		}
 		b.name, c.boxes[strand] = strand, b
 	}
-	// A strand is delivered in order, so the broker has taken back any older
-	// delivery from this offset on.
-	if n := len(b.held); n > 0 && d.offset >= b.boundary && (d.control || b.held[n-1].offset >= d.offset) {
-		for _, older := range b.held {
-			if older.offset >= d.offset {
-				c.revoke(older, ErrStale)
-			}
-		}
+	switch n := len(b.held); {
+	case b.supersedes(d):
+	case d.control != "":
+		c.revokeStale(b, func(older *Delivery) bool { return older.offset == d.offset })
+	case n > 0 && (b.held[n-1].control != "" || b.held[n-1].offset >= d.offset):
+		// Ordinary messages come in order, so the broker has taken back any from this offset on.
+		c.revokeStale(b, func(older *Delivery) bool { return older.control == "" && older.offset >= d.offset })
 	}
-	b.returning = slices.DeleteFunc(b.returning, func(r *Delivery) bool { return d.control || r.offset >= d.offset })
-	if d.control && d.Boundary > b.boundary {
+	if d.control == ControlSupersede {
 		c.supersede(b, d)
 	}
+	b.returning = slices.DeleteFunc(b.returning, func(r *Delivery) bool { return b.supersedes(r) || d.control == "" && r.offset >= d.offset })
 	d.box, b.held = b, append(b.held, d)
-	if d.offset < b.boundary || len(b.returning) > 0 {
+	if b.supersedes(d) || d.control == "" && len(b.returning) > 0 {
 		c.pass(d, handBack)
 	}
 	c.advance(b)
 }
 
+func (c *Consumer) revokeStale(b *box, isStale func(*Delivery) bool) {
+	for _, d := range b.held {
+		if isStale(d) {
+			c.revoke(d, ErrStale)
+		}
+	}
+}
+
 func (c *Consumer) supersede(b *box, control *Delivery) {
-	b.boundary = control.Boundary
+	b.boundary, b.stop = max(b.boundary, control.Boundary), max(b.stop, control.offset)
 	cause := &SupersededError{Control: control.Message}
 	for _, d := range b.held {
 		switch {
-		case d.offset >= b.boundary:
+		case !b.supersedes(d):
 		case d.started:
 			d.cancel(cause)
 		case !d.settled:
@@ -121,10 +137,7 @@ func (c *Consumer) lose(strand, receipt string) {
 // cancel tells a handler to stop. It may not listen, so its strand moves on.
 func (d *Delivery) cancel(cause error) {
 	d.context().cancel(cause)
-	if d.hasTurn && !d.overtaken {
-		d.overtaken = true
-		d.box.turns--
-	}
+	d.overtaken = true
 }
 
 // revokeAll is for a consumer that is ending.
@@ -145,7 +158,7 @@ func (c *Consumer) stopStarting() {
 // pass queues a verdict for the broker.
 func (c *Consumer) pass(d *Delivery, v verdict) {
 	d.settled, d.verdict = true, v
-	if b := d.box; v.takesBack() && !d.control && d.offset >= b.boundary {
+	if b := d.box; v.takesBack() && d.control == "" && !b.supersedes(d) {
 		b.returning, d.returnsTo = append(b.returning, d), b
 	}
 	if c.verdicts.items = append(c.verdicts.items, d); c.hasVerdicts() {
@@ -160,9 +173,10 @@ func (c *Consumer) settle(d *Delivery, v verdict) {
 	}
 	b := d.box
 	c.pass(d, v)
-	if v.takesBack() && !d.control {
+	if v.takesBack() && d.control == "" {
 		for _, later := range b.held {
-			if later.offset > d.offset && !later.control && !later.settled {
+			isKept := b.supersedes(d) && !b.supersedes(later)
+			if later.offset > d.offset && later.control == "" && !later.settled && !isKept {
 				// The broker has it back already, unless d turns out to be stale.
 				c.revoke(later, ErrStale)
 				c.pass(later, handBack)
@@ -201,12 +215,44 @@ func (c *Consumer) advance(b *box) {
 		}
 		return
 	}
-	for _, d := range b.held {
-		if !c.closing && !d.started && !d.hasTurn && (d.control || b.turns == 0) {
-			d.hasTurn, b.turns, c.ready = true, b.turns+1, append(c.ready, d)
-		}
+	if !c.closing {
+		c.giveTurns(b)
 	}
 }
+
+// giveTurns starts a supersede at once, and the rest wait for its handler. Ordinary messages
+// go one at a time, and so do steers, beside them. A steer holds up only what was sent after it.
+func (c *Consumer) giveTurns(b *box) {
+	var next, nextSteer, steering *Delivery
+	var working, stopping bool
+	for _, d := range b.held {
+		if d.control == ControlSupersede && !d.started && !d.hasTurn {
+			c.giveTurn(d)
+		}
+		switch waits := !d.started && !d.hasTurn; {
+		case waits && d.control == "":
+			next = cmp.Or(next, d)
+		case waits:
+			nextSteer = cmp.Or(nextSteer, d)
+		case !d.hasTurn || d.overtaken:
+		case d.control == "":
+			working = true
+		case d.control == ControlSupersede:
+			stopping = true
+		default:
+			steering = d
+		}
+	}
+	// In this order, so that a steer finds the message that it is meant for started.
+	if next != nil && !stopping && !working && (steering == nil || next.offset < steering.offset) {
+		c.giveTurn(next)
+	}
+	if nextSteer != nil && !stopping && steering == nil {
+		c.giveTurn(nextSteer)
+	}
+}
+
+func (c *Consumer) giveTurn(d *Delivery) { d.hasTurn, c.ready = true, append(c.ready, d) }
 
 // staff calls a worker to the ready deliveries, unless one is on its way. Each
 // worker calls the next before it starts a handler, so handlers that block get a
@@ -282,9 +328,6 @@ func (c *Consumer) finish(d *Delivery, err error) {
 }
 
 func (c *Consumer) endTurn(d *Delivery) {
-	b := d.box
-	if d.hasTurn = false; !d.overtaken {
-		b.turns--
-	}
-	c.advance(b)
+	d.hasTurn = false
+	c.advance(d.box)
 }

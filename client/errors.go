@@ -36,7 +36,11 @@ const (
 	CodeEarlierRefused       = string(fault.EarlierRefused)       // storing the message would have left a hole
 	CodeReplaced             = string(fault.Replaced)             // another consumer took this one's name
 	CodeFilterConflict       = string(fault.FilterConflict)       // the lane's other consumers have another filter
-	CodeTooLate              = string(fault.TooLate)              // the message is no longer held
+	CodeTooLate              = string(fault.TooLate)              // the message is past recalling, withdrawing or cancelling
+	CodeBusy                 = string(fault.Busy)                 // the group that IfIdle names has work in the mailbox
+	CodeFenced               = string(fault.Fenced)               // the delivery that Fence names is stale or superseded
+	CodeTooManySteers        = string(fault.TooManySteers)        // 64 are waiting in the mailbox
+	CodeMessageNotFound      = string(fault.MessageNotFound)      // the mailbox stores nothing at that offset
 	CodeMessageTooLarge      = string(fault.MessageTooLarge)      // the message is over the size limit
 	CodeMailboxFull          = string(fault.MailboxFull)          // the mailbox is at its quota
 	CodeTooManyMailboxes     = string(fault.TooManyMailboxes)     // the topic is at its quota

@@ -32,9 +32,7 @@ func (c *Client) endHold(ctx context.Context, topic, handle string, ending cubby
 	ctx, cancel := context.WithTimeout(ctx, c.sender.patience)
 	defer cancel()
 	_, err := insist(ctx, c.broker.EndHold, &cubbypb.EndHoldRequest{Topic: topic, Handle: handle, Ending: ending},
-		func(cause, last error) *Error {
-			return gaveUp(fault.Unavailable, "the broker was not reached", cause, last)
-		},
+		unreached,
 		func(cause, last error) *Error {
 			return gaveUp(fault.OutcomeUnknown, "the message may or may not still be held", cause, last)
 		})

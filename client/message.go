@@ -8,8 +8,11 @@ import (
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
 
-// ControlSupersede is the Control of the message of a supersede.
-const ControlSupersede = "supersede"
+// The values of [Message.Control].
+const (
+	ControlSupersede = "supersede" // it cancels what is below its boundary
+	ControlSteer     = "steer"     // it cancels nothing
+)
 
 // A TopicType says how a topic arranges and delivers its messages. It never changes.
 type TopicType string
@@ -42,6 +45,17 @@ type Message struct {
 	// RequestID makes a send safe to repeat for 24 hours. It is not delivered.
 	RequestID string
 
+	// TTL has the message skipped instead of delivered once that long has passed since it
+	// was stored, or fell due. Zero is no limit. It is delivered as ExpiresAt.
+	TTL time.Duration
+	// IfIdle names a group. The message is refused as "busy" while that group has an
+	// unsettled message in the mailbox. It is not delivered.
+	IfIdle string
+	// Fence is a [Delivery.Receipt]. The message is refused as "fenced" if that delivery is
+	// stale or superseded. Its mailbox, in any topic, must have the name of the delivery's,
+	// or be a child of it, as "a~b" is of "a". It is not delivered.
+	Fence string
+
 	// Type is that of the topic, which is created with it if it is missing. Without it
 	// the other fields tell, but they cannot ask for a transaction or a delay of none,
 	// nor create a FIFO topic. It is not delivered.
@@ -57,7 +71,9 @@ type Message struct {
 
 	Offset uint64
 	SentAt time.Time
-	// Control is "" for an ordinary message, or [ControlSupersede].
+	// ExpiresAt is zero unless the message has a TTL.
+	ExpiresAt time.Time
+	// Control is "" for an ordinary message, [ControlSupersede] or [ControlSteer].
 	Control string
 	// Boundary is set on a supersede: the messages below it are cancelled.
 	Boundary uint64
@@ -74,13 +90,14 @@ func (m *Message) prepare(topic string) (*cubbypb.Extras, int, error) {
 		return nil, 0, newError(fault.PropertiesTooLarge, "the message has %d properties and %d keys; the limit is %d of each",
 			len(m.Properties), len(m.Keys), cubbypb.MaxProperties)
 	}
-	size, names := len(m.Body)+len(m.Tag), len(topic)+len(m.Mailbox)+len(m.ID)+len(m.RequestID)+len(m.Type)
+	size, names := len(m.Body)+len(m.Tag), len(topic)+len(m.Mailbox)+len(m.ID)+len(m.RequestID)+len(m.Type)+len(m.IfIdle)+len(m.Fence)
 	var extras *cubbypb.Extras
 	if m.Tag != "" || m.RequestID != "" || len(m.Keys) > 0 || len(m.Properties) > 0 ||
-		m.Type != "" || m.Delay != 0 || !m.DeliverAt.IsZero() || m.Priority != 0 {
+		m.Type != "" || m.Delay != 0 || !m.DeliverAt.IsZero() || m.Priority != 0 || m.TTL != 0 || m.IfIdle != "" || m.Fence != "" {
 		extras = &cubbypb.Extras{
 			Tag: m.Tag, RequestId: m.RequestID, Keys: slices.Clone(m.Keys),
 			TopicType: string(m.Type), Delay: int64(m.Delay), Priority: int64(m.Priority),
+			Ttl: int64(m.TTL), IfIdle: m.IfIdle, Fence: m.Fence,
 		}
 		if !m.DeliverAt.IsZero() { // Sub does not wrap round, as UnixNano would
 			extras.DeliverAt = max(int64(m.DeliverAt.Sub(time.Unix(0, 0))), 1)
@@ -119,6 +136,9 @@ func (m *Message) decode(scanner *cubbypb.MessageScanner, stored *cubbypb.Stored
 	m.Tag, m.Keys, m.Control, m.Boundary = extras.Tag, extras.Keys, extras.Control, extras.Boundary
 	if m.Priority = int(extras.Priority); extras.DeliverAt != 0 {
 		m.DeliverAt = time.Unix(0, extras.DeliverAt)
+	}
+	if extras.ExpiresAt != 0 {
+		m.ExpiresAt = time.Unix(0, extras.ExpiresAt)
 	}
 	if len(extras.Properties) > 0 {
 		m.Properties = make(map[string]string, len(extras.Properties)/2)

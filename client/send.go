@@ -2,14 +2,12 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
 
 	"github.com/cubbymq/cubby/internal/fault"
-	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
 
 // Sent says where a message was stored.
@@ -24,16 +22,6 @@ type Sent struct {
 	// Handle is set instead of Queue and Offset if it is held, for [Client.Recall],
 	// [Client.Commit] or [Client.Rollback].
 	Handle string
-}
-
-// Superseded says what a supersede did.
-type Superseded struct {
-	Sent
-	// Boundary is the offset below which messages are cancelled, and Skipped is how
-	// many of those will never be delivered.
-	Boundary, Skipped uint64
-	// InFlight has the ids of those that a consumer had already.
-	InFlight []string
 }
 
 // A waiter turns a callback into a wait.
@@ -99,41 +87,6 @@ func (c *Client) SendAsync(ctx context.Context, topic string, m Message, done fu
 // failure, since the last Flush, of a send that had no callback, and the mailboxes
 // of such sends then take messages again.
 func (c *Client) Flush(ctx context.Context) error { return c.sender.flush(ctx) }
-
-// A SupersedeOption changes what [Client.Supersede] does. This version defines none.
-type SupersedeOption interface{ supersedeOption() }
-
-// Supersede skips what is queued in control's mailbox, and delivers control ahead
-// of everything, even while a handler is busy with that mailbox. It does so for
-// one group, or for all if group is "".
-//
-// It follows this client's earlier sends to the mailbox, and waits for no others.
-// It is retried like a send, and takes effect once.
-func (c *Client) Supersede(ctx context.Context, topic, group string, control Message, _ ...SupersedeOption) (Superseded, error) {
-	if control.ID == "" {
-		control.ID = rand.Text() // by which the broker knows a retry
-	}
-	extras, _, err := control.prepare(topic)
-	if err != nil {
-		return Superseded{}, err
-	}
-	req := &cubbypb.SupersedeRequest{Topic: topic, Group: group, Control: cubbypb.NewMessages()}
-	req.Control.Add(control.Mailbox, control.ID, control.Body, extras)
-
-	ctx, release := c.bind(ctx)
-	defer release()
-	ctx, cancel := context.WithTimeout(ctx, c.sender.patience)
-	defer cancel()
-	if c.sender.awaitMailbox(ctx, address{topic, control.Mailbox}) != nil {
-		return Superseded{}, notSent(ended(ctx), c.sender.trouble())
-	}
-	resp, err := insist(ctx, c.broker.Supersede, req, notSent, unanswered)
-	if err != nil {
-		return Superseded{}, err
-	}
-	sent := Sent{ID: resp.Id, Offset: resp.Offset, Duplicate: resp.Duplicate}
-	return Superseded{sent, resp.Boundary, resp.Skipped, resp.InFlight}, nil
-}
 
 // insist repeats a call that takes effect once, until it is answered or ctx ends.
 // The error is then that of ifReached if a try may have reached the broker.

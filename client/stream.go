@@ -197,7 +197,7 @@ func (c *Consumer) onDeliveries(batch *cubbypb.Deliveries) error {
 		d := &deliveries[i]
 		d.decode(&messages, batch.Stored, i)
 		d.Attempt, d.consumer, d.receipt = int(batch.Attempts[i]), c, receipts.Next()
-		d.offset, d.control = d.Offset, d.Control != ""
+		d.offset, d.control = d.Offset, d.Control
 	}
 	for i, o := range batch.Origins {
 		deliveries[i].Origin = &Origin{o.Topic, o.Mailbox, o.Offset, o.Reason, int(o.Attempts), time.Unix(0, o.DeadAt)}

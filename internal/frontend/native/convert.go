@@ -29,6 +29,9 @@ func appendOutgoing(to []broker.Outgoing, batch *cubbypb.Messages, n int) ([]bro
 			m.RequestID, m.Tag, m.Keys = extras.RequestId, extras.Tag, extras.Keys
 			m.Type, m.Priority = broker.TopicType(extras.TopicType), int(extras.Priority)
 			m.Delay, m.DeliverAt = time.Duration(extras.Delay), mailbox.Time(extras.DeliverAt)
+			if m.IfIdle, m.Fence = extras.IfIdle, extras.Fence; extras.Ttl != 0 {
+				m.TTL = new(time.Duration(extras.Ttl))
+			}
 			m.Properties = make([]mailbox.Property, 0, len(extras.Properties)/2)
 			for pair := range slices.Chunk(extras.Properties, 2) {
 				m.Properties = append(m.Properties, mailbox.Property{Key: pair[0], Value: pair[1]})
@@ -44,10 +47,10 @@ func newStored() *cubbypb.Stored { return &cubbypb.Stored{Messages: cubbypb.NewM
 // addStored appends m, and returns about how many bytes that took.
 func addStored(to *cubbypb.Stored, m *broker.Message) int {
 	var extras *cubbypb.Extras
-	if m.Tag != "" || len(m.Keys) > 0 || len(m.Properties) > 0 || m.Control != "" || m.DeliverAt != 0 || m.Priority != 0 {
+	if m.Tag != "" || len(m.Keys) > 0 || len(m.Properties) > 0 || m.Control != "" || m.DeliverAt != 0 || m.Priority != 0 || m.ExpiresAt != 0 {
 		extras = &cubbypb.Extras{
 			Tag: m.Tag, Keys: m.Keys, Control: m.Control, Boundary: m.Boundary,
-			DeliverAt: int64(m.DeliverAt), Priority: int64(m.Priority),
+			DeliverAt: int64(m.DeliverAt), Priority: int64(m.Priority), ExpiresAt: int64(m.ExpiresAt),
 		}
 		extras.Properties = make([]string, 0, 2*len(m.Properties))
 		for _, p := range m.Properties {

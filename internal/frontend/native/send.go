@@ -140,6 +140,7 @@ func (s *Service) Supersede(ctx context.Context, req *cubbypb.SupersedeRequest) 
 	if err != nil {
 		return nil, s.status(err)
 	}
+	control[0].Through = req.Through
 	sent, err := s.broker.Supersede(ctx, req.Topic, req.Group, control[0])
 	if err != nil {
 		return nil, s.status(err)

@@ -134,7 +134,7 @@ func (x EndHoldRequest_Ending) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EndHoldRequest_Ending.Descriptor instead.
 func (EndHoldRequest_Ending) EnumDescriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{12, 0}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type Settle_Action int32
@@ -186,7 +186,7 @@ func (x Settle_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Settle_Action.Descriptor instead.
 func (Settle_Action) EnumDescriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{20, 0}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{26, 0}
 }
 
 type Refusal struct {
@@ -388,6 +388,10 @@ type Extras struct {
 	Delay         int64    `protobuf:"zigzag64,9,opt,name=delay,proto3" json:"delay,omitempty"`                          // to the broker, in nanoseconds
 	DeliverAt     int64    `protobuf:"fixed64,10,opt,name=deliver_at,json=deliverAt,proto3" json:"deliver_at,omitempty"` // nanoseconds since 1970
 	Priority      int64    `protobuf:"zigzag64,11,opt,name=priority,proto3" json:"priority,omitempty"`
+	Ttl           int64    `protobuf:"zigzag64,12,opt,name=ttl,proto3" json:"ttl,omitempty"`                             // to the broker, in nanoseconds
+	IfIdle        string   `protobuf:"bytes,13,opt,name=if_idle,json=ifIdle,proto3" json:"if_idle,omitempty"`            // to the broker
+	Fence         string   `protobuf:"bytes,14,opt,name=fence,proto3" json:"fence,omitempty"`                            // to the broker
+	ExpiresAt     int64    `protobuf:"fixed64,15,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"` // from the broker, in nanoseconds since 1970
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +499,34 @@ func (x *Extras) GetDeliverAt() int64 {
 func (x *Extras) GetPriority() int64 {
 	if x != nil {
 		return x.Priority
+	}
+	return 0
+}
+
+func (x *Extras) GetTtl() int64 {
+	if x != nil {
+		return x.Ttl
+	}
+	return 0
+}
+
+func (x *Extras) GetIfIdle() string {
+	if x != nil {
+		return x.IfIdle
+	}
+	return ""
+}
+
+func (x *Extras) GetFence() string {
+	if x != nil {
+		return x.Fence
+	}
+	return ""
+}
+
+func (x *Extras) GetExpiresAt() int64 {
+	if x != nil {
+		return x.ExpiresAt
 	}
 	return 0
 }
@@ -920,7 +952,9 @@ type SupersedeRequest struct {
 	// Empty for every group.
 	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	// Exactly one.
-	Control       *Messages `protobuf:"bytes,3,opt,name=control,proto3" json:"control,omitempty"`
+	Control *Messages `protobuf:"bytes,3,opt,name=control,proto3" json:"control,omitempty"`
+	// The last offset that it cancels.
+	Through       *uint64 `protobuf:"varint,4,opt,name=through,proto3,oneof" json:"through,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -974,6 +1008,13 @@ func (x *SupersedeRequest) GetControl() *Messages {
 		return x.Control
 	}
 	return nil
+}
+
+func (x *SupersedeRequest) GetThrough() uint64 {
+	if x != nil && x.Through != nil {
+		return *x.Through
+	}
+	return 0
 }
 
 type SupersedeResponse struct {
@@ -1060,6 +1101,329 @@ func (x *SupersedeResponse) GetInFlight() []string {
 	return nil
 }
 
+type SteerRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Topic string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// Empty for every group.
+	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	// Exactly one.
+	Control       *Messages `protobuf:"bytes,3,opt,name=control,proto3" json:"control,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SteerRequest) Reset() {
+	*x = SteerRequest{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SteerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SteerRequest) ProtoMessage() {}
+
+func (x *SteerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SteerRequest.ProtoReflect.Descriptor instead.
+func (*SteerRequest) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SteerRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *SteerRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *SteerRequest) GetControl() *Messages {
+	if x != nil {
+		return x.Control
+	}
+	return nil
+}
+
+type SteerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Offset        uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Duplicate     bool                   `protobuf:"varint,3,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SteerResponse) Reset() {
+	*x = SteerResponse{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SteerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SteerResponse) ProtoMessage() {}
+
+func (x *SteerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SteerResponse.ProtoReflect.Descriptor instead.
+func (*SteerResponse) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SteerResponse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SteerResponse) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *SteerResponse) GetDuplicate() bool {
+	if x != nil {
+		return x.Duplicate
+	}
+	return false
+}
+
+type WithdrawRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Mailbox       string                 `protobuf:"bytes,2,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
+	Offset        uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawRequest) Reset() {
+	*x = WithdrawRequest{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawRequest) ProtoMessage() {}
+
+func (x *WithdrawRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawRequest.ProtoReflect.Descriptor instead.
+func (*WithdrawRequest) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WithdrawRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *WithdrawRequest) GetMailbox() string {
+	if x != nil {
+		return x.Mailbox
+	}
+	return ""
+}
+
+func (x *WithdrawRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type WithdrawResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawResponse) Reset() {
+	*x = WithdrawResponse{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawResponse) ProtoMessage() {}
+
+func (x *WithdrawResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawResponse.ProtoReflect.Descriptor instead.
+func (*WithdrawResponse) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{15}
+}
+
+type StatusRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Mailbox       string                 `protobuf:"bytes,2,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
+	Offset        uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatusRequest) Reset() {
+	*x = StatusRequest{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatusRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatusRequest) ProtoMessage() {}
+
+func (x *StatusRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
+func (*StatusRequest) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *StatusRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *StatusRequest) GetMailbox() string {
+	if x != nil {
+		return x.Mailbox
+	}
+	return ""
+}
+
+func (x *StatusRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type StatusResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By group, in the same words as over HTTP.
+	States        map[string]string `protobuf:"bytes,1,rep,name=states,proto3" json:"states,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatusResponse) Reset() {
+	*x = StatusResponse{}
+	mi := &file_cubby_v1_cubby_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatusResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatusResponse) ProtoMessage() {}
+
+func (x *StatusResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_cubby_v1_cubby_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
+func (*StatusResponse) Descriptor() ([]byte, []int) {
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *StatusResponse) GetStates() map[string]string {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
 type EndHoldRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
@@ -1071,7 +1435,7 @@ type EndHoldRequest struct {
 
 func (x *EndHoldRequest) Reset() {
 	*x = EndHoldRequest{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[12]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1447,7 @@ func (x *EndHoldRequest) String() string {
 func (*EndHoldRequest) ProtoMessage() {}
 
 func (x *EndHoldRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[12]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1460,7 @@ func (x *EndHoldRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndHoldRequest.ProtoReflect.Descriptor instead.
 func (*EndHoldRequest) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{12}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *EndHoldRequest) GetTopic() string {
@@ -1128,7 +1492,7 @@ type EndHoldResponse struct {
 
 func (x *EndHoldResponse) Reset() {
 	*x = EndHoldResponse{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[13]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1504,7 @@ func (x *EndHoldResponse) String() string {
 func (*EndHoldResponse) ProtoMessage() {}
 
 func (x *EndHoldResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[13]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1517,7 @@ func (x *EndHoldResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndHoldResponse.ProtoReflect.Descriptor instead.
 func (*EndHoldResponse) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{13}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{19}
 }
 
 type AwaitCheckRequest struct {
@@ -1165,7 +1529,7 @@ type AwaitCheckRequest struct {
 
 func (x *AwaitCheckRequest) Reset() {
 	*x = AwaitCheckRequest{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[14]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1541,7 @@ func (x *AwaitCheckRequest) String() string {
 func (*AwaitCheckRequest) ProtoMessage() {}
 
 func (x *AwaitCheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[14]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1554,7 @@ func (x *AwaitCheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitCheckRequest.ProtoReflect.Descriptor instead.
 func (*AwaitCheckRequest) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{14}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AwaitCheckRequest) GetTopic() string {
@@ -1211,7 +1575,7 @@ type AwaitCheckResponse struct {
 
 func (x *AwaitCheckResponse) Reset() {
 	*x = AwaitCheckResponse{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[15]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1587,7 @@ func (x *AwaitCheckResponse) String() string {
 func (*AwaitCheckResponse) ProtoMessage() {}
 
 func (x *AwaitCheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[15]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1600,7 @@ func (x *AwaitCheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitCheckResponse.ProtoReflect.Descriptor instead.
 func (*AwaitCheckResponse) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{15}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AwaitCheckResponse) GetHeld() *Stored {
@@ -1265,7 +1629,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[16]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +1641,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[16]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +1654,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{16}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Member) GetTopic() string {
@@ -1335,7 +1699,7 @@ type ConsumeRequest struct {
 
 func (x *ConsumeRequest) Reset() {
 	*x = ConsumeRequest{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[17]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1711,7 @@ func (x *ConsumeRequest) String() string {
 func (*ConsumeRequest) ProtoMessage() {}
 
 func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[17]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1724,7 @@ func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeRequest.ProtoReflect.Descriptor instead.
 func (*ConsumeRequest) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{17}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ConsumeRequest) GetRequest() isConsumeRequest_Request {
@@ -1446,7 +1810,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[18]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1458,7 +1822,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[18]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1471,7 +1835,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{18}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Open) GetMember() *Member {
@@ -1557,7 +1921,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[19]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +1933,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[19]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +1946,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{19}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Rule) GetMatch() string {
@@ -1626,7 +1990,7 @@ type Settle struct {
 
 func (x *Settle) Reset() {
 	*x = Settle{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[20]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +2002,7 @@ func (x *Settle) String() string {
 func (*Settle) ProtoMessage() {}
 
 func (x *Settle) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[20]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +2015,7 @@ func (x *Settle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settle.ProtoReflect.Descriptor instead.
 func (*Settle) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{20}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Settle) GetAction() Settle_Action {
@@ -1694,7 +2058,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[21]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +2070,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[21]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +2083,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{21}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Change) GetRemove() bool {
@@ -1760,7 +2124,7 @@ type ConsumeResponse struct {
 
 func (x *ConsumeResponse) Reset() {
 	*x = ConsumeResponse{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[22]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +2136,7 @@ func (x *ConsumeResponse) String() string {
 func (*ConsumeResponse) ProtoMessage() {}
 
 func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[22]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +2149,7 @@ func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeResponse.ProtoReflect.Descriptor instead.
 func (*ConsumeResponse) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{22}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ConsumeResponse) GetResponse() isConsumeResponse_Response {
@@ -1905,7 +2269,7 @@ type Opened struct {
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[23]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +2281,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[23]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +2294,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{23}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Opened) GetWaiting() bool {
@@ -1963,7 +2327,7 @@ type Deliveries struct {
 
 func (x *Deliveries) Reset() {
 	*x = Deliveries{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[24]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1975,7 +2339,7 @@ func (x *Deliveries) String() string {
 func (*Deliveries) ProtoMessage() {}
 
 func (x *Deliveries) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[24]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1988,7 +2352,7 @@ func (x *Deliveries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deliveries.ProtoReflect.Descriptor instead.
 func (*Deliveries) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{24}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Deliveries) GetStored() *Stored {
@@ -2041,7 +2405,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[25]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2053,7 +2417,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[25]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2066,7 +2430,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{25}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Origin) GetTopic() string {
@@ -2120,7 +2484,7 @@ type Evicted struct {
 
 func (x *Evicted) Reset() {
 	*x = Evicted{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[26]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2132,7 +2496,7 @@ func (x *Evicted) String() string {
 func (*Evicted) ProtoMessage() {}
 
 func (x *Evicted) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[26]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2145,7 +2509,7 @@ func (x *Evicted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evicted.ProtoReflect.Descriptor instead.
 func (*Evicted) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{26}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Evicted) GetMailboxes() []string {
@@ -2167,7 +2531,7 @@ type Revoked struct {
 
 func (x *Revoked) Reset() {
 	*x = Revoked{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[27]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2179,7 +2543,7 @@ func (x *Revoked) String() string {
 func (*Revoked) ProtoMessage() {}
 
 func (x *Revoked) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[27]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2192,7 +2556,7 @@ func (x *Revoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoked.ProtoReflect.Descriptor instead.
 func (*Revoked) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{27}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Revoked) GetStrands() *Column {
@@ -2221,7 +2585,7 @@ type Settled struct {
 
 func (x *Settled) Reset() {
 	*x = Settled{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[28]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2597,7 @@ func (x *Settled) String() string {
 func (*Settled) ProtoMessage() {}
 
 func (x *Settled) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[28]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2610,7 @@ func (x *Settled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settled.ProtoReflect.Descriptor instead.
 func (*Settled) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{28}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Settled) GetCount() uint32 {
@@ -2272,7 +2636,7 @@ type Changed struct {
 
 func (x *Changed) Reset() {
 	*x = Changed{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[29]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2648,7 @@ func (x *Changed) String() string {
 func (*Changed) ProtoMessage() {}
 
 func (x *Changed) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[29]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2661,7 @@ func (x *Changed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changed.ProtoReflect.Descriptor instead.
 func (*Changed) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{29}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Changed) GetRefusal() *Refusal {
@@ -2315,7 +2679,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[30]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2691,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[30]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2704,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{30}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{36}
 }
 
 type ReadRequest struct {
@@ -2354,7 +2718,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[31]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2366,7 +2730,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[31]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2379,7 +2743,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{31}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ReadRequest) GetTopic() string {
@@ -2419,7 +2783,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_cubby_v1_cubby_proto_msgTypes[32]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2431,7 +2795,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cubby_v1_cubby_proto_msgTypes[32]
+	mi := &file_cubby_v1_cubby_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2444,7 +2808,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{32}
+	return file_cubby_v1_cubby_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ReadResponse) GetGapFrom() uint64 {
@@ -2491,7 +2855,7 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\tmailboxes\x18\x01 \x01(\v2\x10.cubby.v1.ColumnR\tmailboxes\x12\"\n" +
 	"\x03ids\x18\x02 \x01(\v2\x10.cubby.v1.ColumnR\x03ids\x12(\n" +
 	"\x06bodies\x18\x03 \x01(\v2\x10.cubby.v1.ColumnR\x06bodies\x12(\n" +
-	"\x06extras\x18\x04 \x03(\v2\x10.cubby.v1.ExtrasR\x06extras\"\xa9\x02\n" +
+	"\x06extras\x18\x04 \x03(\v2\x10.cubby.v1.ExtrasR\x06extras\"\x89\x03\n" +
 	"\x06Extras\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x12\x12\n" +
@@ -2509,7 +2873,12 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\n" +
 	"deliver_at\x18\n" +
 	" \x01(\x10R\tdeliverAt\x12\x1a\n" +
-	"\bpriority\x18\v \x01(\x12R\bpriority\"k\n" +
+	"\bpriority\x18\v \x01(\x12R\bpriority\x12\x10\n" +
+	"\x03ttl\x18\f \x01(\x12R\x03ttl\x12\x17\n" +
+	"\aif_idle\x18\r \x01(\tR\x06ifIdle\x12\x14\n" +
+	"\x05fence\x18\x0e \x01(\tR\x05fence\x12\x1d\n" +
+	"\n" +
+	"expires_at\x18\x0f \x01(\x10R\texpiresAt\"k\n" +
 	"\x06Stored\x12.\n" +
 	"\bmessages\x18\x01 \x01(\v2\x12.cubby.v1.MessagesR\bmessages\x12\x18\n" +
 	"\aoffsets\x18\x02 \x03(\x04R\aoffsets\x12\x17\n" +
@@ -2550,18 +2919,43 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\rSendException\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12+\n" +
 	"\arefusal\x18\x02 \x01(\v2\x11.cubby.v1.RefusalR\arefusal\x12\x1c\n" +
-	"\tduplicate\x18\x03 \x01(\bR\tduplicate\"l\n" +
+	"\tduplicate\x18\x03 \x01(\bR\tduplicate\"\x97\x01\n" +
 	"\x10SupersedeRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12,\n" +
-	"\acontrol\x18\x03 \x01(\v2\x12.cubby.v1.MessagesR\acontrol\"\xac\x01\n" +
+	"\acontrol\x18\x03 \x01(\v2\x12.cubby.v1.MessagesR\acontrol\x12\x1d\n" +
+	"\athrough\x18\x04 \x01(\x04H\x00R\athrough\x88\x01\x01B\n" +
+	"\n" +
+	"\b_through\"\xac\x01\n" +
 	"\x11SupersedeResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x1c\n" +
 	"\tduplicate\x18\x03 \x01(\bR\tduplicate\x12\x1a\n" +
 	"\bboundary\x18\x04 \x01(\x04R\bboundary\x12\x18\n" +
 	"\askipped\x18\x05 \x01(\x04R\askipped\x12\x1b\n" +
-	"\tin_flight\x18\x06 \x03(\tR\binFlight\"\xb8\x01\n" +
+	"\tin_flight\x18\x06 \x03(\tR\binFlight\"h\n" +
+	"\fSteerRequest\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\x12,\n" +
+	"\acontrol\x18\x03 \x01(\v2\x12.cubby.v1.MessagesR\acontrol\"U\n" +
+	"\rSteerResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x1c\n" +
+	"\tduplicate\x18\x03 \x01(\bR\tduplicate\"Y\n" +
+	"\x0fWithdrawRequest\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x18\n" +
+	"\amailbox\x18\x02 \x01(\tR\amailbox\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\"\x12\n" +
+	"\x10WithdrawResponse\"W\n" +
+	"\rStatusRequest\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x18\n" +
+	"\amailbox\x18\x02 \x01(\tR\amailbox\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\"\x89\x01\n" +
+	"\x0eStatusResponse\x12<\n" +
+	"\x06states\x18\x01 \x03(\v2$.cubby.v1.StatusResponse.StatesEntryR\x06states\x1a9\n" +
+	"\vStatesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x01\n" +
 	"\x0eEndHoldRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\tR\x06handle\x127\n" +
@@ -2673,10 +3067,13 @@ const file_cubby_v1_cubby_proto_rawDesc = "" +
 	"\bgap_from\x18\x01 \x01(\x04R\agapFrom\x12\x15\n" +
 	"\x06gap_to\x18\x02 \x01(\x04R\x05gapTo\x12(\n" +
 	"\x06stored\x18\x03 \x01(\v2\x10.cubby.v1.StoredR\x06stored\x12&\n" +
-	"\x04next\x18\x04 \x01(\v2\x12.cubby.v1.PositionR\x04next2\xc3\x03\n" +
+	"\x04next\x18\x04 \x01(\v2\x12.cubby.v1.PositionR\x04next2\xfd\x04\n" +
 	"\x06Broker\x129\n" +
 	"\x04Send\x12\x15.cubby.v1.SendRequest\x1a\x16.cubby.v1.SendResponse(\x010\x01\x12D\n" +
-	"\tSupersede\x12\x1a.cubby.v1.SupersedeRequest\x1a\x1b.cubby.v1.SupersedeResponse\x12>\n" +
+	"\tSupersede\x12\x1a.cubby.v1.SupersedeRequest\x1a\x1b.cubby.v1.SupersedeResponse\x128\n" +
+	"\x05Steer\x12\x16.cubby.v1.SteerRequest\x1a\x17.cubby.v1.SteerResponse\x12A\n" +
+	"\bWithdraw\x12\x19.cubby.v1.WithdrawRequest\x1a\x1a.cubby.v1.WithdrawResponse\x12;\n" +
+	"\x06Status\x12\x17.cubby.v1.StatusRequest\x1a\x18.cubby.v1.StatusResponse\x12>\n" +
 	"\aEndHold\x12\x18.cubby.v1.EndHoldRequest\x1a\x19.cubby.v1.EndHoldResponse\x12G\n" +
 	"\n" +
 	"AwaitCheck\x12\x1b.cubby.v1.AwaitCheckRequest\x1a\x1c.cubby.v1.AwaitCheckResponse\x12B\n" +
@@ -2697,7 +3094,7 @@ func file_cubby_v1_cubby_proto_rawDescGZIP() []byte {
 }
 
 var file_cubby_v1_cubby_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_cubby_v1_cubby_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_cubby_v1_cubby_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_cubby_v1_cubby_proto_goTypes = []any{
 	(Position_Kind)(0),         // 0: cubby.v1.Position.Kind
 	(EndHoldRequest_Ending)(0), // 1: cubby.v1.EndHoldRequest.Ending
@@ -2714,27 +3111,34 @@ var file_cubby_v1_cubby_proto_goTypes = []any{
 	(*SendException)(nil),      // 12: cubby.v1.SendException
 	(*SupersedeRequest)(nil),   // 13: cubby.v1.SupersedeRequest
 	(*SupersedeResponse)(nil),  // 14: cubby.v1.SupersedeResponse
-	(*EndHoldRequest)(nil),     // 15: cubby.v1.EndHoldRequest
-	(*EndHoldResponse)(nil),    // 16: cubby.v1.EndHoldResponse
-	(*AwaitCheckRequest)(nil),  // 17: cubby.v1.AwaitCheckRequest
-	(*AwaitCheckResponse)(nil), // 18: cubby.v1.AwaitCheckResponse
-	(*Member)(nil),             // 19: cubby.v1.Member
-	(*ConsumeRequest)(nil),     // 20: cubby.v1.ConsumeRequest
-	(*Open)(nil),               // 21: cubby.v1.Open
-	(*Rule)(nil),               // 22: cubby.v1.Rule
-	(*Settle)(nil),             // 23: cubby.v1.Settle
-	(*Change)(nil),             // 24: cubby.v1.Change
-	(*ConsumeResponse)(nil),    // 25: cubby.v1.ConsumeResponse
-	(*Opened)(nil),             // 26: cubby.v1.Opened
-	(*Deliveries)(nil),         // 27: cubby.v1.Deliveries
-	(*Origin)(nil),             // 28: cubby.v1.Origin
-	(*Evicted)(nil),            // 29: cubby.v1.Evicted
-	(*Revoked)(nil),            // 30: cubby.v1.Revoked
-	(*Settled)(nil),            // 31: cubby.v1.Settled
-	(*Changed)(nil),            // 32: cubby.v1.Changed
-	(*LeaveResponse)(nil),      // 33: cubby.v1.LeaveResponse
-	(*ReadRequest)(nil),        // 34: cubby.v1.ReadRequest
-	(*ReadResponse)(nil),       // 35: cubby.v1.ReadResponse
+	(*SteerRequest)(nil),       // 15: cubby.v1.SteerRequest
+	(*SteerResponse)(nil),      // 16: cubby.v1.SteerResponse
+	(*WithdrawRequest)(nil),    // 17: cubby.v1.WithdrawRequest
+	(*WithdrawResponse)(nil),   // 18: cubby.v1.WithdrawResponse
+	(*StatusRequest)(nil),      // 19: cubby.v1.StatusRequest
+	(*StatusResponse)(nil),     // 20: cubby.v1.StatusResponse
+	(*EndHoldRequest)(nil),     // 21: cubby.v1.EndHoldRequest
+	(*EndHoldResponse)(nil),    // 22: cubby.v1.EndHoldResponse
+	(*AwaitCheckRequest)(nil),  // 23: cubby.v1.AwaitCheckRequest
+	(*AwaitCheckResponse)(nil), // 24: cubby.v1.AwaitCheckResponse
+	(*Member)(nil),             // 25: cubby.v1.Member
+	(*ConsumeRequest)(nil),     // 26: cubby.v1.ConsumeRequest
+	(*Open)(nil),               // 27: cubby.v1.Open
+	(*Rule)(nil),               // 28: cubby.v1.Rule
+	(*Settle)(nil),             // 29: cubby.v1.Settle
+	(*Change)(nil),             // 30: cubby.v1.Change
+	(*ConsumeResponse)(nil),    // 31: cubby.v1.ConsumeResponse
+	(*Opened)(nil),             // 32: cubby.v1.Opened
+	(*Deliveries)(nil),         // 33: cubby.v1.Deliveries
+	(*Origin)(nil),             // 34: cubby.v1.Origin
+	(*Evicted)(nil),            // 35: cubby.v1.Evicted
+	(*Revoked)(nil),            // 36: cubby.v1.Revoked
+	(*Settled)(nil),            // 37: cubby.v1.Settled
+	(*Changed)(nil),            // 38: cubby.v1.Changed
+	(*LeaveResponse)(nil),      // 39: cubby.v1.LeaveResponse
+	(*ReadRequest)(nil),        // 40: cubby.v1.ReadRequest
+	(*ReadResponse)(nil),       // 41: cubby.v1.ReadResponse
+	nil,                        // 42: cubby.v1.StatusResponse.StatesEntry
 }
 var file_cubby_v1_cubby_proto_depIdxs = []int32{
 	4,  // 0: cubby.v1.Messages.mailboxes:type_name -> cubby.v1.Column
@@ -2751,52 +3155,60 @@ var file_cubby_v1_cubby_proto_depIdxs = []int32{
 	4,  // 11: cubby.v1.SendResponse.handles:type_name -> cubby.v1.Column
 	3,  // 12: cubby.v1.SendException.refusal:type_name -> cubby.v1.Refusal
 	5,  // 13: cubby.v1.SupersedeRequest.control:type_name -> cubby.v1.Messages
-	1,  // 14: cubby.v1.EndHoldRequest.ending:type_name -> cubby.v1.EndHoldRequest.Ending
-	7,  // 15: cubby.v1.AwaitCheckResponse.held:type_name -> cubby.v1.Stored
-	21, // 16: cubby.v1.ConsumeRequest.open:type_name -> cubby.v1.Open
-	23, // 17: cubby.v1.ConsumeRequest.settle:type_name -> cubby.v1.Settle
-	24, // 18: cubby.v1.ConsumeRequest.change:type_name -> cubby.v1.Change
-	19, // 19: cubby.v1.Open.member:type_name -> cubby.v1.Member
-	8,  // 20: cubby.v1.Open.start:type_name -> cubby.v1.Position
-	22, // 21: cubby.v1.Open.rule:type_name -> cubby.v1.Rule
-	2,  // 22: cubby.v1.Settle.action:type_name -> cubby.v1.Settle.Action
-	4,  // 23: cubby.v1.Settle.receipts:type_name -> cubby.v1.Column
-	26, // 24: cubby.v1.ConsumeResponse.opened:type_name -> cubby.v1.Opened
-	27, // 25: cubby.v1.ConsumeResponse.deliveries:type_name -> cubby.v1.Deliveries
-	29, // 26: cubby.v1.ConsumeResponse.evicted:type_name -> cubby.v1.Evicted
-	31, // 27: cubby.v1.ConsumeResponse.settled:type_name -> cubby.v1.Settled
-	32, // 28: cubby.v1.ConsumeResponse.changed:type_name -> cubby.v1.Changed
-	30, // 29: cubby.v1.ConsumeResponse.revoked:type_name -> cubby.v1.Revoked
-	22, // 30: cubby.v1.Opened.overruled:type_name -> cubby.v1.Rule
-	7,  // 31: cubby.v1.Deliveries.stored:type_name -> cubby.v1.Stored
-	4,  // 32: cubby.v1.Deliveries.receipts:type_name -> cubby.v1.Column
-	4,  // 33: cubby.v1.Deliveries.strands:type_name -> cubby.v1.Column
-	28, // 34: cubby.v1.Deliveries.origins:type_name -> cubby.v1.Origin
-	4,  // 35: cubby.v1.Revoked.strands:type_name -> cubby.v1.Column
-	4,  // 36: cubby.v1.Revoked.receipts:type_name -> cubby.v1.Column
-	3,  // 37: cubby.v1.Changed.refusal:type_name -> cubby.v1.Refusal
-	8,  // 38: cubby.v1.ReadRequest.from:type_name -> cubby.v1.Position
-	7,  // 39: cubby.v1.ReadResponse.stored:type_name -> cubby.v1.Stored
-	8,  // 40: cubby.v1.ReadResponse.next:type_name -> cubby.v1.Position
-	10, // 41: cubby.v1.Broker.Send:input_type -> cubby.v1.SendRequest
-	13, // 42: cubby.v1.Broker.Supersede:input_type -> cubby.v1.SupersedeRequest
-	15, // 43: cubby.v1.Broker.EndHold:input_type -> cubby.v1.EndHoldRequest
-	17, // 44: cubby.v1.Broker.AwaitCheck:input_type -> cubby.v1.AwaitCheckRequest
-	20, // 45: cubby.v1.Broker.Consume:input_type -> cubby.v1.ConsumeRequest
-	19, // 46: cubby.v1.Broker.Leave:input_type -> cubby.v1.Member
-	34, // 47: cubby.v1.Broker.Read:input_type -> cubby.v1.ReadRequest
-	11, // 48: cubby.v1.Broker.Send:output_type -> cubby.v1.SendResponse
-	14, // 49: cubby.v1.Broker.Supersede:output_type -> cubby.v1.SupersedeResponse
-	16, // 50: cubby.v1.Broker.EndHold:output_type -> cubby.v1.EndHoldResponse
-	18, // 51: cubby.v1.Broker.AwaitCheck:output_type -> cubby.v1.AwaitCheckResponse
-	25, // 52: cubby.v1.Broker.Consume:output_type -> cubby.v1.ConsumeResponse
-	33, // 53: cubby.v1.Broker.Leave:output_type -> cubby.v1.LeaveResponse
-	35, // 54: cubby.v1.Broker.Read:output_type -> cubby.v1.ReadResponse
-	48, // [48:55] is the sub-list for method output_type
-	41, // [41:48] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	5,  // 14: cubby.v1.SteerRequest.control:type_name -> cubby.v1.Messages
+	42, // 15: cubby.v1.StatusResponse.states:type_name -> cubby.v1.StatusResponse.StatesEntry
+	1,  // 16: cubby.v1.EndHoldRequest.ending:type_name -> cubby.v1.EndHoldRequest.Ending
+	7,  // 17: cubby.v1.AwaitCheckResponse.held:type_name -> cubby.v1.Stored
+	27, // 18: cubby.v1.ConsumeRequest.open:type_name -> cubby.v1.Open
+	29, // 19: cubby.v1.ConsumeRequest.settle:type_name -> cubby.v1.Settle
+	30, // 20: cubby.v1.ConsumeRequest.change:type_name -> cubby.v1.Change
+	25, // 21: cubby.v1.Open.member:type_name -> cubby.v1.Member
+	8,  // 22: cubby.v1.Open.start:type_name -> cubby.v1.Position
+	28, // 23: cubby.v1.Open.rule:type_name -> cubby.v1.Rule
+	2,  // 24: cubby.v1.Settle.action:type_name -> cubby.v1.Settle.Action
+	4,  // 25: cubby.v1.Settle.receipts:type_name -> cubby.v1.Column
+	32, // 26: cubby.v1.ConsumeResponse.opened:type_name -> cubby.v1.Opened
+	33, // 27: cubby.v1.ConsumeResponse.deliveries:type_name -> cubby.v1.Deliveries
+	35, // 28: cubby.v1.ConsumeResponse.evicted:type_name -> cubby.v1.Evicted
+	37, // 29: cubby.v1.ConsumeResponse.settled:type_name -> cubby.v1.Settled
+	38, // 30: cubby.v1.ConsumeResponse.changed:type_name -> cubby.v1.Changed
+	36, // 31: cubby.v1.ConsumeResponse.revoked:type_name -> cubby.v1.Revoked
+	28, // 32: cubby.v1.Opened.overruled:type_name -> cubby.v1.Rule
+	7,  // 33: cubby.v1.Deliveries.stored:type_name -> cubby.v1.Stored
+	4,  // 34: cubby.v1.Deliveries.receipts:type_name -> cubby.v1.Column
+	4,  // 35: cubby.v1.Deliveries.strands:type_name -> cubby.v1.Column
+	34, // 36: cubby.v1.Deliveries.origins:type_name -> cubby.v1.Origin
+	4,  // 37: cubby.v1.Revoked.strands:type_name -> cubby.v1.Column
+	4,  // 38: cubby.v1.Revoked.receipts:type_name -> cubby.v1.Column
+	3,  // 39: cubby.v1.Changed.refusal:type_name -> cubby.v1.Refusal
+	8,  // 40: cubby.v1.ReadRequest.from:type_name -> cubby.v1.Position
+	7,  // 41: cubby.v1.ReadResponse.stored:type_name -> cubby.v1.Stored
+	8,  // 42: cubby.v1.ReadResponse.next:type_name -> cubby.v1.Position
+	10, // 43: cubby.v1.Broker.Send:input_type -> cubby.v1.SendRequest
+	13, // 44: cubby.v1.Broker.Supersede:input_type -> cubby.v1.SupersedeRequest
+	15, // 45: cubby.v1.Broker.Steer:input_type -> cubby.v1.SteerRequest
+	17, // 46: cubby.v1.Broker.Withdraw:input_type -> cubby.v1.WithdrawRequest
+	19, // 47: cubby.v1.Broker.Status:input_type -> cubby.v1.StatusRequest
+	21, // 48: cubby.v1.Broker.EndHold:input_type -> cubby.v1.EndHoldRequest
+	23, // 49: cubby.v1.Broker.AwaitCheck:input_type -> cubby.v1.AwaitCheckRequest
+	26, // 50: cubby.v1.Broker.Consume:input_type -> cubby.v1.ConsumeRequest
+	25, // 51: cubby.v1.Broker.Leave:input_type -> cubby.v1.Member
+	40, // 52: cubby.v1.Broker.Read:input_type -> cubby.v1.ReadRequest
+	11, // 53: cubby.v1.Broker.Send:output_type -> cubby.v1.SendResponse
+	14, // 54: cubby.v1.Broker.Supersede:output_type -> cubby.v1.SupersedeResponse
+	16, // 55: cubby.v1.Broker.Steer:output_type -> cubby.v1.SteerResponse
+	18, // 56: cubby.v1.Broker.Withdraw:output_type -> cubby.v1.WithdrawResponse
+	20, // 57: cubby.v1.Broker.Status:output_type -> cubby.v1.StatusResponse
+	22, // 58: cubby.v1.Broker.EndHold:output_type -> cubby.v1.EndHoldResponse
+	24, // 59: cubby.v1.Broker.AwaitCheck:output_type -> cubby.v1.AwaitCheckResponse
+	31, // 60: cubby.v1.Broker.Consume:output_type -> cubby.v1.ConsumeResponse
+	39, // 61: cubby.v1.Broker.Leave:output_type -> cubby.v1.LeaveResponse
+	41, // 62: cubby.v1.Broker.Read:output_type -> cubby.v1.ReadResponse
+	53, // [53:63] is the sub-list for method output_type
+	43, // [43:53] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_cubby_v1_cubby_proto_init() }
@@ -2804,13 +3216,14 @@ func file_cubby_v1_cubby_proto_init() {
 	if File_cubby_v1_cubby_proto != nil {
 		return
 	}
-	file_cubby_v1_cubby_proto_msgTypes[17].OneofWrappers = []any{
+	file_cubby_v1_cubby_proto_msgTypes[10].OneofWrappers = []any{}
+	file_cubby_v1_cubby_proto_msgTypes[23].OneofWrappers = []any{
 		(*ConsumeRequest_Open)(nil),
 		(*ConsumeRequest_Settle)(nil),
 		(*ConsumeRequest_Change)(nil),
 	}
-	file_cubby_v1_cubby_proto_msgTypes[19].OneofWrappers = []any{}
-	file_cubby_v1_cubby_proto_msgTypes[22].OneofWrappers = []any{
+	file_cubby_v1_cubby_proto_msgTypes[25].OneofWrappers = []any{}
+	file_cubby_v1_cubby_proto_msgTypes[28].OneofWrappers = []any{
 		(*ConsumeResponse_Opened)(nil),
 		(*ConsumeResponse_Deliveries)(nil),
 		(*ConsumeResponse_Evicted)(nil),
@@ -2824,7 +3237,7 @@ func file_cubby_v1_cubby_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cubby_v1_cubby_proto_rawDesc), len(file_cubby_v1_cubby_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   33,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

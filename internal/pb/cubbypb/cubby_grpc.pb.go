@@ -27,6 +27,9 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Broker_Send_FullMethodName       = "/cubby.v1.Broker/Send"
 	Broker_Supersede_FullMethodName  = "/cubby.v1.Broker/Supersede"
+	Broker_Steer_FullMethodName      = "/cubby.v1.Broker/Steer"
+	Broker_Withdraw_FullMethodName   = "/cubby.v1.Broker/Withdraw"
+	Broker_Status_FullMethodName     = "/cubby.v1.Broker/Status"
 	Broker_EndHold_FullMethodName    = "/cubby.v1.Broker/EndHold"
 	Broker_AwaitCheck_FullMethodName = "/cubby.v1.Broker/AwaitCheck"
 	Broker_Consume_FullMethodName    = "/cubby.v1.Broker/Consume"
@@ -41,6 +44,11 @@ type BrokerClient interface {
 	// Send answers each request, in order, once its messages are durable.
 	Send(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SendRequest, SendResponse], error)
 	Supersede(ctx context.Context, in *SupersedeRequest, opts ...grpc.CallOption) (*SupersedeResponse, error)
+	Steer(ctx context.Context, in *SteerRequest, opts ...grpc.CallOption) (*SteerResponse, error)
+	// Withdraw skips a queued message for every group. It may be repeated.
+	Withdraw(ctx context.Context, in *WithdrawRequest, opts ...grpc.CallOption) (*WithdrawResponse, error)
+	// Status says what has become of a message.
+	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// EndHold recalls a delayed message or ends a transaction. It may be repeated.
 	EndHold(ctx context.Context, in *EndHoldRequest, opts ...grpc.CallOption) (*EndHoldResponse, error)
 	// AwaitCheck waits for a transaction that has been left open.
@@ -80,6 +88,36 @@ func (c *brokerClient) Supersede(ctx context.Context, in *SupersedeRequest, opts
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SupersedeResponse)
 	err := c.cc.Invoke(ctx, Broker_Supersede_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerClient) Steer(ctx context.Context, in *SteerRequest, opts ...grpc.CallOption) (*SteerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SteerResponse)
+	err := c.cc.Invoke(ctx, Broker_Steer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerClient) Withdraw(ctx context.Context, in *WithdrawRequest, opts ...grpc.CallOption) (*WithdrawResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WithdrawResponse)
+	err := c.cc.Invoke(ctx, Broker_Withdraw_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerClient) Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StatusResponse)
+	err := c.cc.Invoke(ctx, Broker_Status_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -155,6 +193,11 @@ type BrokerServer interface {
 	// Send answers each request, in order, once its messages are durable.
 	Send(grpc.BidiStreamingServer[SendRequest, SendResponse]) error
 	Supersede(context.Context, *SupersedeRequest) (*SupersedeResponse, error)
+	Steer(context.Context, *SteerRequest) (*SteerResponse, error)
+	// Withdraw skips a queued message for every group. It may be repeated.
+	Withdraw(context.Context, *WithdrawRequest) (*WithdrawResponse, error)
+	// Status says what has become of a message.
+	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// EndHold recalls a delayed message or ends a transaction. It may be repeated.
 	EndHold(context.Context, *EndHoldRequest) (*EndHoldResponse, error)
 	// AwaitCheck waits for a transaction that has been left open.
@@ -181,6 +224,15 @@ func (UnimplementedBrokerServer) Send(grpc.BidiStreamingServer[SendRequest, Send
 }
 func (UnimplementedBrokerServer) Supersede(context.Context, *SupersedeRequest) (*SupersedeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Supersede not implemented")
+}
+func (UnimplementedBrokerServer) Steer(context.Context, *SteerRequest) (*SteerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Steer not implemented")
+}
+func (UnimplementedBrokerServer) Withdraw(context.Context, *WithdrawRequest) (*WithdrawResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Withdraw not implemented")
+}
+func (UnimplementedBrokerServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
 }
 func (UnimplementedBrokerServer) EndHold(context.Context, *EndHoldRequest) (*EndHoldResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method EndHold not implemented")
@@ -238,6 +290,60 @@ func _Broker_Supersede_Handler(srv interface{}, ctx context.Context, dec func(in
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(BrokerServer).Supersede(ctx, req.(*SupersedeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Broker_Steer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SteerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServer).Steer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Broker_Steer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServer).Steer(ctx, req.(*SteerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Broker_Withdraw_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WithdrawRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServer).Withdraw(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Broker_Withdraw_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServer).Withdraw(ctx, req.(*WithdrawRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Broker_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServer).Status(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Broker_Status_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServer).Status(ctx, req.(*StatusRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -324,6 +430,18 @@ var Broker_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Supersede",
 			Handler:    _Broker_Supersede_Handler,
+		},
+		{
+			MethodName: "Steer",
+			Handler:    _Broker_Steer_Handler,
+		},
+		{
+			MethodName: "Withdraw",
+			Handler:    _Broker_Withdraw_Handler,
+		},
+		{
+			MethodName: "Status",
+			Handler:    _Broker_Status_Handler,
 		},
 		{
 			MethodName: "EndHold",
