@@ -57,7 +57,8 @@ func TestATokenAfterAStopIsRefused(t *testing.T) {
 	if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Code != client.CodeFenced {
 		t.Fatalf("the turn ended with %v, want it fenced", err)
 	}
-	must(t, site.prompt(ctx, "chat", event{Text: "end"}))
+	_, err = c.Send(ctx, replies, event{Text: "end"}.message("chat"))
+	must(t, err)
 	var texts []string
 	for m, err := range c.Read(ctx, replies, "chat", client.Oldest()) {
 		must(t, err)
