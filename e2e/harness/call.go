@@ -13,7 +13,13 @@ import (
 const RootSecret = "root-secret-of-the-tests-0123456789"
 
 // web keeps no connections, since a node may be killed under them.
-var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+func (n *Node) web() *http.Client {
+	transport := &http.Transport{DisableKeepAlives: true}
+	if n.options.Authority != nil {
+		transport.TLSClientConfig = n.options.Authority.Trust()
+	}
+	return &http.Client{Transport: transport, Timeout: patience}
+}
 
 // A Key is what a caller presents. One with no ID has a token for its Secret, and the
 // zero one is a caller with nothing.
@@ -107,7 +113,7 @@ func (n *Node) call(as Key, method, path string, request, reply any) error {
 	if header := as.Header(); header != "" {
 		req.Header.Set("Authorization", header)
 	}
-	resp, err := web.Do(req)
+	resp, err := n.web().Do(req)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/cubbymq/cubby/internal/certtest"
 )
 
 const freePort = "127.0.0.1:0"
@@ -27,6 +29,8 @@ type Options struct {
 	Flags []string
 	// RootSecret turns access control on. The harness then makes its calls as root.
 	RootSecret string
+	// Authority, if set, issues the node a certificate, and the harness trusts it.
+	Authority *certtest.Authority
 	// Env has further variables for `cubby serve`, each as NAME=value.
 	Env []string
 	// Tags are the build tags of the binary, with commas between them.
@@ -90,13 +94,20 @@ func (n *Node) serve() *Process {
 		}
 	}
 	ports := []string{
-		"--http", cmp.Or(strings.TrimPrefix(n.HTTP, "http://"), freePort),
+		"--http", cmp.Or(HostPort(n.HTTP), freePort),
 		"--grpc", cmp.Or(n.GRPC, freePort),
 		"--mqtt", cmp.Or(n.MQTT, freePort),
 	}
 	env := append([]string{"CUBBY_ROOT_SECRET=" + n.options.RootSecret}, n.options.Env...)
+	if n.options.Authority != nil {
+		chain, key := n.options.Authority.Issue(n.t, "cubby").Write(n.t, n.t.TempDir())
+		env = append(env, "CUBBY_TLS_CERT="+chain, "CUBBY_TLS_KEY="+key)
+	}
 	return launch(n.t, n.options.Tags, env, slices.Concat([]string{"serve"}, n.options.Flags, place, ports)...)
 }
+
+// HostPort returns the address in a base URL.
+func HostPort(url string) string { return url[strings.LastIndexByte(url, '/')+1:] }
 
 func (n *Node) awaitReady() {
 	n.t.Helper()
@@ -174,5 +185,9 @@ func (n *Node) Client(args ...string) *Process {
 
 func (n *Node) client(as Key, args []string) *Process {
 	n.t.Helper()
-	return launch(n.t, "", append(as.environment(), "CUBBY_SERVER="+n.HTTP), args...)
+	env := append(as.environment(), "CUBBY_SERVER="+n.HTTP)
+	if n.options.Authority != nil {
+		env = append(env, "CUBBY_CA_FILE="+n.options.Authority.File)
+	}
+	return launch(n.t, "", env, args...)
 }

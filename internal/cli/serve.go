@@ -35,9 +35,18 @@ func serveCommand() *cobra.Command {
 		Short: "Run a broker",
 		Long: `Run a broker. It prints one line when it is ready, and logs to standard error.
 
-The broker asks nobody for a key, so it listens only on loopback unless given
---insecure. The gRPC port serves Go and RocketMQ 5 clients. It and the MQTT port
-take TLS or plaintext, and MQTT over WebSocket is at /mqtt on the HTTP port.
+The gRPC port serves Go and RocketMQ 5 clients. The HTTP port also has the
+console, and MQTT over WebSocket at /mqtt.
+
+CUBBY_ROOT_SECRET turns access control on: every client then needs a key, and
+this is the secret of the key "root". Use 20 random characters or more, and keep
+them: a store that holds keys does not start without. To change it, start once
+with the one before in CUBBY_OLD_ROOT_SECRET. With no root secret the broker is
+open, and listens only on loopback unless given --insecure.
+
+With --tls-cert and --tls-key, all three ports take only TLS, and the files are
+loaded again when they change. Without, HTTP is plaintext, and gRPC and MQTT
+take plaintext or TLS with a self-signed certificate.
 
 With --store and --cluster it is one node of a cluster on PostgreSQL. Nodes find
 each other through the database and share the work. Any of them serves any client.
@@ -47,6 +56,7 @@ once. Either way, nothing that was acknowledged is lost.`,
 		Example: `  cubby serve
   cubby serve --data /var/lib/cubby --memory 1GiB --grpc off
   cubby serve --allow-origin http://localhost:5173
+  CUBBY_ROOT_SECRET=$(cat root.secret) cubby serve --http :8443 --tls-cert cert.pem --tls-key key.pem
   cubby serve --store postgres://cubby@db.example/cubby --cluster 10.0.0.5:8082`,
 		Args:              arguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -60,6 +70,9 @@ once. Either way, nothing that was acknowledged is lost.`,
 				return err
 			}
 			cfg.RootSecret, cfg.OldRootSecret = os.Getenv("CUBBY_ROOT_SECRET"), os.Getenv("CUBBY_OLD_ROOT_SECRET")
+			if err := checkSecurity(&cfg); err != nil {
+				return err
+			}
 			cfg.Version = version()
 			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 			return serve(cmd, cfg)
@@ -81,7 +94,12 @@ once. Either way, nothing that was acknowledged is lost.`,
 	parsedFlag(cmd, &cfg.Memory, "memory", fmt.Sprintf("%dMiB", server.DefaultMemory>>20), parseMemory, "`size` of all caches together")
 	cmd.Flags().BoolVar(&cfg.AutoCreate, "auto-create", true, "create topics and groups on first use")
 	parsedFlag(cmd, &cfg.Advertise, "advertise", "", parseAdvertise, "`host:port` to give RocketMQ clients in place of the one they used")
-	cmd.Flags().BoolVar(&cfg.Insecure, "insecure", false, "allow addresses other than loopback, open to anyone")
+	cmd.Flags().StringVar(&cfg.TLSCert, "tls-cert", "", "PEM `file` with the certificate of every port, and then its chain")
+	cmd.Flags().StringVar(&cfg.TLSKey, "tls-key", "", "PEM `file` with the certificate's private key")
+	cmd.Flags().BoolVar(&cfg.AllowPlaintext, "allow-plaintext", false, "take plaintext as well as TLS, with --tls-cert")
+	parsedFlag(cmd, &cfg.MaxConnections, "max-connections", "", atLeast(0), "largest `number` of connections on all ports together (default no limit)")
+	parsedFlag(cmd, &cfg.RequestTimeout, "request-timeout", duration.Format(server.DefaultRequestTimeout), parseRequestTimeout, "longest `time` for a request that is not a stream or a wait")
+	cmd.Flags().BoolVar(&cfg.Insecure, "insecure", false, "allow addresses other than loopback with no root secret, open to anyone")
 	parsedFlag(cmd, &cfg.AllowOrigins, "allow-origin", "", func(text string) ([]string, error) {
 		origins, err := parseOrigins(text)
 		return append(cfg.AllowOrigins, origins...), err
@@ -124,6 +142,18 @@ func checkCluster(cmd *cobra.Command, cfg *server.Config) error {
 	return nil
 }
 
+func checkSecurity(cfg *server.Config) error {
+	switch {
+	case (cfg.TLSCert == "") != (cfg.TLSKey == ""):
+		return usagef("--tls-cert and --tls-key go together; if one file has both, name it twice")
+	case cfg.AllowPlaintext && cfg.TLSCert == "":
+		return usagef("--allow-plaintext needs --tls-cert; without a certificate, plaintext is taken anyway")
+	case cfg.OldRootSecret != "" && cfg.RootSecret == "":
+		return usagef("CUBBY_OLD_ROOT_SECRET needs CUBBY_ROOT_SECRET, the secret that replaces it")
+	}
+	return nil
+}
+
 func serve(cmd *cobra.Command, cfg server.Config) error {
 	ctx := interruptible(cmd.Context())
 	allowForTheDisk()
@@ -133,12 +163,11 @@ func serve(cmd *cobra.Command, cfg server.Config) error {
 		return unlessFinished(err)
 	}
 	go returnMemory(ctx)
-	if cfg.Insecure {
-		cfg.Logger.Warn("--insecure: anyone who can reach this broker can read and delete its data")
-	}
-	http := "off"
-	if broker.HTTPAddr() != "" {
-		http = "http://" + broker.HTTPAddr()
+	http := "http://" + broker.HTTPAddr()
+	if broker.HTTPAddr() == "" {
+		http = "off"
+	} else if cfg.TLSCert != "" {
+		http = "https://" + broker.HTTPAddr()
 	}
 	data := "data in " + safe(cfg.Data)
 	if broker.ClusterAddr() != "" {
@@ -188,6 +217,14 @@ func parseNodeLease(text string) (time.Duration, error) {
 		return 0, errors.New("use 1s to 10m")
 	}
 	return lease, err
+}
+
+func parseRequestTimeout(text string) (time.Duration, error) {
+	timeout, err := duration.Parse(text)
+	if err == nil && (timeout < time.Second || timeout > time.Hour) {
+		return 0, errors.New("use 1s to 1h")
+	}
+	return timeout, err
 }
 
 func parseKeepAlive(text string) (time.Duration, error) {

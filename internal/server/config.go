@@ -6,14 +6,24 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/frontend/httpapi"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt"
 )
 
-// DefaultMemory is what a zero [Config.Memory] means.
-const DefaultMemory = 256 << 20
+// What zero values mean in a [Config].
+const (
+	DefaultMemory         = 256 << 20
+	DefaultRequestTimeout = httpapi.DefaultRequestTimeout
+)
+
+// safeSecretLength is the least that a random root secret should have.
+const safeSecretLength = 20
 
 // A Config describes one broker.
 type Config struct {
@@ -44,6 +54,13 @@ type Config struct {
 	Advertise string
 	// RootSecret turns access control on. OldRootSecret is the one that it replaces, if any.
 	RootSecret, OldRootSecret string
+	// TLSCert and TLSKey are PEM files. With them, no port takes plaintext unless AllowPlaintext.
+	TLSCert, TLSKey string
+	AllowPlaintext  bool
+	// MaxConnections is for HTTP, gRPC and MQTT together. 0 is no limit.
+	MaxConnections int
+	// RequestTimeout bounds an HTTP or gRPC call that does not wait by design.
+	RequestTimeout time.Duration
 	// Insecure allows addresses other than loopback, although the broker asks
 	// nobody for a key.
 	Insecure bool
@@ -57,6 +74,33 @@ type Config struct {
 
 // isExposable reports whether other machines may reach the broker.
 func (c Config) isExposable() bool { return c.Insecure || c.RootSecret != "" }
+
+func (c Config) takesPlaintext() bool { return c.TLSCert == "" || c.AllowPlaintext }
+
+// warnings lists what is unsafe in a broker that is bound to these addresses.
+func (c Config) warnings(bound ...string) (warnings []string) {
+	if c.RootSecret == "" {
+		if c.Insecure {
+			warnings = append(warnings, "--insecure: anyone who can reach this broker can read and delete its data")
+		}
+		return warnings
+	}
+	if len(c.RootSecret) < safeSecretLength {
+		warnings = append(warnings, fmt.Sprintf("CUBBY_ROOT_SECRET is short enough to guess: use %d random characters or more", safeSecretLength))
+	}
+	exposed := slices.DeleteFunc(slices.Clone(bound), func(address string) bool {
+		parsed, err := netip.ParseAddrPort(address)
+		return err != nil || parsed.Addr().IsLoopback() // "" is off
+	})
+	if len(exposed) > 0 && c.takesPlaintext() {
+		remedy := "give --tls-cert and --tls-key, unless a proxy in front has TLS"
+		if c.AllowPlaintext {
+			remedy = "drop --allow-plaintext once every client uses TLS"
+		}
+		warnings = append(warnings, "secrets may cross the network in the clear to "+strings.Join(exposed, ", ")+": "+remedy)
+	}
+	return warnings
+}
 
 // resolve turns a configured address into the one to bind, or nil if it is off.
 // It judges the resolved address, so a host name cannot open the broker to the

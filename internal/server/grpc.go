@@ -8,11 +8,13 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/tap"
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/frontend/native"
 	"github.com/cubbymq/cubby/internal/frontend/rocketmq"
 	"github.com/cubbymq/cubby/internal/grpccodec"
+	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 )
 
 const (
@@ -35,21 +37,19 @@ const (
 )
 
 type grpcFrontEnd struct {
-	server        *grpc.Server
-	rocketMQ      *rocketmq.Service
-	native        *native.Service
-	endHandshakes context.CancelFunc
+	server   *grpc.Server
+	rocketMQ *rocketmq.Service
+	native   *native.Service
+	// timeout bounds the methods in timed.
+	timeout time.Duration
+	timed   map[string]bool
 }
 
-func newGRPC(b *broker.Broker, cfg Config) (*grpcFrontEnd, error) {
-	certificate, err := selfSigned()
-	if err != nil {
-		return nil, err
-	}
-	accepting, endHandshakes := context.WithCancel(context.Background())
-	server := grpc.NewServer(
+func newGRPC(b *broker.Broker, cfg Config) *grpcFrontEnd {
+	f := &grpcFrontEnd{timeout: cfg.RequestTimeout, timed: map[string]bool{}}
+	f.server = grpc.NewServer(
 		grpccodec.ServerOption(),
-		grpc.Creds(newEitherTransport(accepting, certificate)),
+		grpc.InTapHandle(f.limitTime),
 		grpc.ConnectionTimeout(10*time.Second),
 		// Stock clients ping with no call open, which gRPC punishes by default.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
@@ -61,12 +61,28 @@ func newGRPC(b *broker.Broker, cfg Config) (*grpcFrontEnd, error) {
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
 	)
-	return &grpcFrontEnd{
-		server:        server,
-		rocketMQ:      rocketmq.Register(server, b, rocketmq.Options{Advertise: cfg.Advertise, Logger: cfg.Logger}),
-		native:        native.Register(server, b, cfg.Logger),
-		endHandshakes: endHandshakes,
-	}, nil
+	f.rocketMQ = rocketmq.Register(f.server, b, rocketmq.Options{Advertise: cfg.Advertise, Logger: cfg.Logger})
+	f.native = native.Register(f.server, b, cfg.Logger)
+	for name, service := range f.server.GetServiceInfo() {
+		for _, method := range service.Methods {
+			f.timed["/"+name+"/"+method.Name] = !method.IsClientStream && !method.IsServerStream
+		}
+	}
+	delete(f.timed, cubbypb.Broker_AwaitCheck_FullMethodName) // it waits by design
+	return f
+}
+
+// limitTime runs as a call's headers arrive. An interceptor would run only once the request has.
+func (f *grpcFrontEnd) limitTime(ctx context.Context, call *tap.Info) (context.Context, error) {
+	if !f.timed[call.FullMethodName] {
+		return ctx, nil
+	}
+	if own, ok := ctx.Deadline(); ok && time.Until(own) <= f.timeout {
+		return ctx, nil
+	}
+	limited, cancel := context.WithTimeout(ctx, f.timeout)
+	_ = cancel // gRPC cancels ctx when the call ends
+	return limited, nil
 }
 
 func (f *grpcFrontEnd) serve(listener net.Listener) error {
@@ -77,7 +93,6 @@ func (f *grpcFrontEnd) serve(listener net.Listener) error {
 }
 
 func (f *grpcFrontEnd) stop(ctx context.Context) {
-	f.endHandshakes()
 	f.rocketMQ.Drain()
 	f.native.Drain()
 	defer context.AfterFunc(ctx, f.server.Stop)()

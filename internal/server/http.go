@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -10,8 +11,10 @@ import (
 	"time"
 
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/console"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi"
+	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
 
 type httpFrontEnd struct {
@@ -27,14 +30,18 @@ func newHTTP(b *broker.Broker, cfg Config, mqtt http.Handler) *httpFrontEnd {
 	// There is no limit on a whole request or reply: long polls and event
 	// streams are meant to last.
 	f.server = &http.Server{
-		Handler: httpapi.New(b, httpapi.Options{
-			Version:      cfg.Version,
-			Logger:       cfg.Logger,
-			AnyHost:      cfg.isExposable(),
-			AllowOrigins: cfg.AllowOrigins,
-			MQTT:         mqtt,
-			Console:      console.New(b, console.Options{Version: cfg.Version, Logger: cfg.Logger}),
-		}),
+		Handler: unlessRefused(httpapi.New(b, httpapi.Options{
+			RequestTimeout: cfg.RequestTimeout,
+			Version:        cfg.Version,
+			Logger:         cfg.Logger,
+			AnyHost:        cfg.isExposable(),
+			AllowOrigins:   cfg.AllowOrigins,
+			MQTT:           mqtt,
+			Console:        console.New(b, console.Options{Version: cfg.Version, Logger: cfg.Logger}),
+		})),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, refusalKey{}, refusalOf(conn))
+		},
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
@@ -42,6 +49,32 @@ func newHTTP(b *broker.Broker, cfg Config, mqtt http.Handler) *httpFrontEnd {
 		ConnState:         f.track,
 	}
 	return f
+}
+
+type refusalKey struct{}
+
+// unlessRefused answers the one request of a connection that the door has refused. It lets
+// /healthz through, so that a broker is not restarted for being full.
+func unlessRefused(api http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		cause, _ := r.Context().Value(refusalKey{}).(error)
+		if cause != nil {
+			w.Header().Set("Connection", "close")
+		}
+		if cause == nil || r.URL.Path == "/healthz" {
+			api.ServeHTTP(w, r)
+			return
+		}
+		status := http.StatusBadRequest
+		if fault.CodeOf(cause) == fault.Overloaded {
+			status = http.StatusTooManyRequests
+			w.Header().Set("Retry-After", "1")
+		}
+		w.Header().Set("Content-Type", wire.ProblemType)
+		w.WriteHeader(status)
+		problem := wire.Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: fault.CodeOf(cause), Detail: cause.Error()}
+		_ = json.NewEncoder(w).Encode(problem) // the connection is closed either way
+	})
 }
 
 func (f *httpFrontEnd) track(conn net.Conn, state http.ConnState) {

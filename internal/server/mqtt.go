@@ -1,84 +1,79 @@
 package server
 
 import (
+	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
-	"log/slog"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt"
+	"github.com/cubbymq/cubby/internal/frontend/mqtt/packet"
 )
 
-const (
-	// maxGreeting bounds the connections that have yet to send a byte, and greetingPatience
-	// how long each may take.
-	maxGreeting      = 16 << 10
-	greetingPatience = 10 * time.Second
-)
+// maxRefusedBytes is how much is read from a connection that is refused.
+const maxRefusedBytes = 16 << 10
 
 type mqttFrontEnd struct {
 	service   *mqtt.Service
-	tls       *tls.Config
-	log       *slog.Logger
 	accepting context.Context
 	end       context.CancelFunc
 }
 
-func newMQTT(b *broker.Broker, cfg Config) (*mqttFrontEnd, error) {
-	certificate, err := selfSigned()
-	if err != nil {
-		return nil, err
-	}
+func newMQTT(b *broker.Broker, cfg Config) *mqttFrontEnd {
 	cfg.MQTTLimits.Logger = cfg.Logger
-	f := &mqttFrontEnd{service: mqtt.New(b, cfg.MQTTLimits), tls: &tls.Config{Certificates: []tls.Certificate{certificate}}, log: cfg.Logger}
+	f := &mqttFrontEnd{service: mqtt.New(b, cfg.MQTTLimits)}
 	f.accepting, f.end = context.WithCancel(context.Background())
-	return f, nil
+	return f
 }
 
 func (f *mqttFrontEnd) serve(listener net.Listener) error {
-	var greeting sync.WaitGroup
-	defer greeting.Wait()
+	var refusing sync.WaitGroup
+	defer refusing.Wait()
 	defer context.AfterFunc(f.accepting, func() { _ = listener.Close() })()
 	for slots := make(chan struct{}, maxGreeting); ; {
-		slots <- struct{}{}
 		conn, err := listener.Accept()
 		switch {
-		case err == nil:
-			greeting.Go(func() {
-				f.greet(conn)
+		case err != nil && f.accepting.Err() != nil:
+			return nil
+		case err != nil:
+			return err
+		case refusalOf(conn) == nil:
+			f.service.Serve(conn)
+			continue
+		}
+		select {
+		case slots <- struct{}{}:
+			refusing.Go(func() {
+				f.refuse(conn, refusalOf(conn))
 				<-slots
 			})
-		case f.accepting.Err() != nil:
-			return nil
-		case errors.Is(err, net.ErrClosed):
-			return err
-		default: // such as too many open files, which passes
-			f.log.Warn("an MQTT connection could not be accepted", "error", err)
-			time.Sleep(100 * time.Millisecond)
-			<-slots
+		default:
+			_ = conn.Close()
 		}
 	}
 }
 
-// greet tells TLS from plaintext by the first byte, as on the gRPC port.
-func (f *mqttFrontEnd) greet(conn net.Conn) {
+// refuse answers a CONNECT without looking at whom it is from.
+func (f *mqttFrontEnd) refuse(conn net.Conn, cause error) {
+	defer conn.Close()
 	defer context.AfterFunc(f.accepting, func() { _ = conn.Close() })()
-	_ = conn.SetReadDeadline(time.Now().Add(greetingPatience))
-	first := make([]byte, 1)
-	if _, err := io.ReadFull(conn, first); err != nil {
-		_ = conn.Close()
+	first, _ := packet.Read(bufio.NewReader(io.LimitReader(conn, maxRefusedBytes)), 0, maxRefusedBytes)
+	connect, ok := first.(*packet.Connect)
+	if !ok || connect.Version != packet.V5 && connect.Version != packet.V311 {
 		return
 	}
-	var whole net.Conn = &sniffedConn{Conn: conn, unread: first}
-	if first[0] == tlsHandshake {
-		whole = tls.Server(whole, f.tls)
+	answer := packet.Connack{Reason: packet.ServerBusy, Properties: packet.Properties{ReasonString: cause.Error()}}
+	if errors.Is(cause, errPlaintext) {
+		answer.Reason = packet.NotAuthorized
 	}
-	f.service.Serve(whole)
+	reply := answer.Append(nil, connect.Version)
+	if most := connect.Properties.MaximumPacketSize; most != 0 && len(reply) > int(most) {
+		reply = (&packet.Connack{Reason: answer.Reason}).Append(nil, connect.Version)
+	}
+	_, _ = conn.Write(reply) // it is closed either way
 }
 
 func (f *mqttFrontEnd) stop(ctx context.Context) {

@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -38,19 +39,23 @@ type Server struct {
 	broker                    *broker.Broker
 	frontEnds                 []frontEnd
 
-	serving sync.WaitGroup
-	failed  chan error
-	close   func() error
+	running            context.Context
+	end                context.CancelFunc
+	serving, reloading sync.WaitGroup
+	failed             chan error
+	close              func() error
 }
 
 // Start recovers the store and returns once requests are being served. ctx
 // bounds the start alone; the caller ends the server with [Server.Close].
 func Start(ctx context.Context, cfg Config) (*Server, error) {
 	cfg.Memory = cmp.Or(cfg.Memory, DefaultMemory)
+	cfg.RequestTimeout = cmp.Or(cfg.RequestTimeout, DefaultRequestTimeout)
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Server{log: cfg.Logger, failed: make(chan error, 1)}
+	s.running, s.end = context.WithCancel(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	if err := s.start(ctx, cfg); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -73,29 +78,58 @@ func (s *Server) start(ctx context.Context, cfg Config) (err error) {
 	if s.mqtt, err = cfg.listen("MQTT", "--mqtt", cfg.MQTT); err != nil {
 		return err
 	}
+	secure, err := s.loadTLS(cfg)
+	if err != nil {
+		return err
+	}
 	if err := s.open(ctx, cfg); err != nil {
 		return err
 	}
+	for _, warning := range cfg.warnings(s.HTTPAddr(), s.GRPCAddr(), s.MQTTAddr()) {
+		s.log.Warn(warning)
+	}
+
+	limit := newConnectionLimit(cfg.MaxConnections)
+	policyOf := func(protocol string, alpn ...string) policy {
+		p := policy{protocol: protocol, tls: secure.Clone(), plaintext: cfg.takesPlaintext(), limit: limit, explains: true, log: s.log}
+		p.tls.NextProtos = alpn
+		return p
+	}
 	if s.grpc != nil {
-		front, err := newGRPC(s.broker, cfg)
-		if err != nil {
-			return err
-		}
-		s.serve(front, s.grpc)
+		// Any answer would have a client take the connection for a good one. One that is
+		// closed makes it back off, or go to another node.
+		p := policyOf("gRPC", "h2")
+		p.explains = false
+		s.serve(newGRPC(s.broker, cfg), s.grpc, p)
 	}
 	var overWebSocket http.Handler
 	if s.mqtt != nil {
-		front, err := newMQTT(s.broker, cfg)
-		if err != nil {
-			return err
-		}
-		s.serve(front, s.mqtt)
+		front := newMQTT(s.broker, cfg)
+		s.serve(front, s.mqtt, policyOf("MQTT"))
 		overWebSocket = front.service
 	}
 	if s.http != nil {
-		s.serve(newHTTP(s.broker, cfg, overWebSocket), s.http)
+		p := policyOf("HTTP", "http/1.1")
+		if cfg.TLSCert == "" { // no HTTP client accepts a self-signed one unasked
+			p.tls = nil
+		}
+		s.serve(newHTTP(s.broker, cfg, overWebSocket), s.http, p)
 	}
 	return nil
+}
+
+// loadTLS returns the user's certificate, which it keeps up to date, or else a self-signed one.
+func (s *Server) loadTLS(cfg Config) (*tls.Config, error) {
+	if cfg.TLSCert == "" {
+		own, err := selfSigned()
+		return &tls.Config{Certificates: []tls.Certificate{own}}, err
+	}
+	given, err := loadCertificate(cfg.TLSCert, cfg.TLSKey, s.log)
+	if err != nil {
+		return nil, err
+	}
+	s.reloading.Go(func() { given.follow(s.running) })
+	return &tls.Config{GetCertificate: given.get}, nil
 }
 
 func (s *Server) open(ctx context.Context, cfg Config) (err error) {
@@ -134,10 +168,12 @@ func (s *Server) join(ctx context.Context, cfg Config, storage Storage, options 
 	return nil
 }
 
-func (s *Server) serve(front frontEnd, listener net.Listener) {
+func (s *Server) serve(front frontEnd, listener net.Listener, p policy) {
 	s.frontEnds = append(s.frontEnds, front)
 	s.serving.Go(func() {
-		if err := front.serve(listener); err != nil {
+		entrance := openDoor(listener, p)
+		defer entrance.Close()
+		if err := front.serve(entrance); err != nil {
 			select {
 			case s.failed <- fmt.Errorf("serve %s: %w", listener.Addr(), err):
 			default: // the first failure is enough to stop for
@@ -174,6 +210,8 @@ func (s *Server) Close() error { return s.close() }
 
 // shutDown also undoes a start that failed part of the way.
 func (s *Server) shutDown() (err error) {
+	s.end()
+	s.reloading.Wait()
 	if s.broker != nil {
 		s.broker.Drain()
 		s.stopFrontEnds()
