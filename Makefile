@@ -1,5 +1,5 @@
 # Building and testing Cubby needs only Go. These targets add the linters, the
-# outside clients and PostgreSQL, which they install.
+# outside clients, Chromium and PostgreSQL, which they install.
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
@@ -22,19 +22,21 @@ race:
 # Fails if something cannot be installed; it never skips. Suites that mostly wait
 # run beside others. The fault tests have the machine to themselves, so that a
 # node misses its lease only when they mean it to.
-test-all: clients postgres
-	$(MAKE) --no-print-directory --jobs 2 test-cluster test test-clients test-mqttack test-nodes test-postgres test-bench
+# What may need apt is installed first, one thing at a time, since apt has one lock.
+test-all:
+	$(MAKE) --no-print-directory --jobs 1 clients postgres mosquitto chromium
+	$(MAKE) --no-print-directory --jobs 2 test-cluster test test-clients test-browser test-mqttack test-nodes test-postgres test-bench
 	$(MAKE) --no-print-directory test-faults
 
 lint: lint-go lint-bench lint-clients
 
 lint-go: $(GOLANGCI)
-	go vet -tags clients,postgres ./...
-	$(GOLANGCI) run --build-tags clients,postgres ./...
+	go vet -tags browser,clients,postgres ./...
+	$(GOLANGCI) run --build-tags browser,clients,postgres ./...
 	$(GOLANGCI) run --build-tags postgres,unfenced ./internal/store/pgstore/...
 	go mod tidy -diff
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-include clients.mk mqtt.mk postgres.mk bench.mk
+include browser.mk clients.mk mqtt.mk postgres.mk bench.mk
