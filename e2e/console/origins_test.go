@@ -1,0 +1,128 @@
+//go:build browser
+
+package console
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/cubbymq/cubby/e2e/browser"
+	"github.com/cubbymq/cubby/e2e/harness"
+)
+
+const (
+	submitForm = `(action, fields, enctype) => {
+		const form = Object.assign(document.createElement('form'), {method: 'post', action, enctype});
+		for (const [name, value] of Object.entries(fields)) form.append(Object.assign(document.createElement('input'), {name, value}));
+		document.body.append(form);
+		setTimeout(() => form.submit());
+		return true;
+	}`
+	urlEncoded = "application/x-www-form-urlencoded"
+)
+
+// state returns all that the requests below could change.
+func (r *rig) state() string {
+	r.t.Helper()
+	parts := []object{r.get("/v1/topics"), r.get(chat + "/mailboxes/ada/messages")}
+	if r.broker.Key() != (harness.Key{}) {
+		parts = append(parts, r.get("/v1/keys"))
+	}
+	text, err := json.Marshal(parts)
+	want(r, "the error", err, nil)
+	return string(text)
+}
+
+// Another port of the same host is the harder case: the browser sends it the cookie.
+func TestOtherOriginsChangeNothing(t *testing.T) {
+	t.Parallel()
+	for name, rootSecret := range map[string]string{"signed in": harness.RootSecret, "open": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.WriteString(w, "<!doctype html><title>Another site</title><p>Hello")
+			}))
+			t.Cleanup(other.Close)
+			origins := []string{other.URL, strings.Replace(other.URL, "127.0.0.1", "localhost", 1)}
+			r := start(t, rootSecret, origins...)
+			if rootSecret != "" {
+				r.signIn(r.broker.Key())
+			}
+			r.send("ada", "private")
+			forms := []struct {
+				path   string
+				fields object
+			}{
+				{"/console/topics", object{"name": "planted", "type": "lite", "auto_delete": "on", "expiration": "60m"}},
+				{chatPage + "/description", object{"description": "planted"}},
+				{chatPage + "/supersede", object{"mailbox": "ada", "body": "planted"}},
+				{chatPage + "/delete", object{"confirm": "chat", "instance": r.get(chat)["instance"]}},
+				{"/console/sign-out", object{}},
+			}
+			before := r.state()
+
+			for _, origin := range origins {
+				for _, form := range forms {
+					r.Go(origin)
+					want(r, "the status of "+form.path+" from "+origin, r.post(form.path, form.fields, urlEncoded), http.StatusForbidden)
+				}
+				// A plain-text form can spell JSON.
+				r.Go(origin)
+				asJSON := object{`{"body":"`: `planted"}`}
+				want(r, "the status of the API from "+origin, r.post(chat+"/mailboxes/ada/messages", asJSON, "text/plain"), http.StatusForbidden)
+				r.Go(origin)
+				r.tryScripts()
+			}
+			want(r, "the state", r.state(), before)
+
+			// The same forms work from the console's own origin, so it was theirs that was refused.
+			for _, form := range forms[:4] {
+				before = r.state()
+				r.visit("/")
+				want(r, "the status of "+form.path, r.post(form.path, form.fields, urlEncoded), http.StatusOK)
+				want(r, "whether "+form.path+" changed anything", r.state() != before, true)
+			}
+		})
+	}
+}
+
+func (r *rig) post(path string, fields object, encoding string) int {
+	r.t.Helper()
+	return r.Leave(func() { browser.Eval[bool](r.Page, submitForm, r.site+path, fields, encoding) })
+}
+
+// tryScripts has the page call the broker in each way that a script can.
+func (r *rig) tryScripts() {
+	r.t.Helper()
+	outcomes := browser.Eval[[]string](r.Page, `async (site, api, page) => {
+		const call = (path, options) => fetch(site + path, {credentials: 'include', ...options}).then(reply => reply.type, () => 'blocked');
+		const frame = Object.assign(document.createElement('iframe'), {src: site + page + '/delete'});
+		await new Promise(loaded => { frame.onload = loaded; document.body.append(frame); });
+		const socket = new WebSocket(site.replace('http', 'ws') + '/mqtt', 'mqtt');
+		const connected = new Promise(end => { socket.onopen = () => end('open'); socket.onerror = () => end('blocked'); });
+		await call(api + '/mailboxes/ada/messages', {method: 'POST', mode: 'no-cors', body: '{"body":"planted"}'});
+		await call(page + '/description', {method: 'POST', mode: 'no-cors', body: new URLSearchParams({description: 'planted'})});
+		return Promise.all([
+			call(api + '?force=true', {method: 'DELETE'}),
+			call(api, {method: 'PUT', body: '{"description":"planted"}'}),
+			call(api + '/mailboxes/ada/messages'),
+			call(page + '/mailbox?name=ada'),
+			connected,
+		]);
+	}`, r.site, chat, chatPage)
+	want(r, "what the scripts got", strings.Join(outcomes, " "), "blocked blocked blocked blocked blocked")
+
+	framed := true
+	for _, fault := range r.Faults() {
+		if strings.Contains(fault, "frame-ancestors") || strings.Contains(fault, "X-Frame-Options") {
+			framed = false
+		} else if !strings.Contains(fault, "CORS") {
+			r.t.Error(fault)
+		}
+	}
+	want(r, "whether the console can be framed", framed, false)
+}
