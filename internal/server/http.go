@@ -37,7 +37,7 @@ func newHTTP(b *broker.Broker, cfg Config, mqtt http.Handler) *httpFrontEnd {
 			AnyHost:        cfg.isExposable(),
 			AllowOrigins:   cfg.AllowOrigins,
 			MQTT:           mqtt,
-			Console:        console.New(b, console.Options{Version: cfg.Version, Logger: cfg.Logger}),
+			Console:        console.New(b, console.Options{Version: cfg.Version, Logger: cfg.Logger, RequestTimeout: cfg.RequestTimeout}),
 		})),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, refusalKey{}, refusalOf(conn))
