@@ -89,6 +89,7 @@ func Open(ctx context.Context, st store.Store, options Options) (*Broker, error)
 	if err := keys.Err(); err != nil {
 		return nil, err
 	}
+	b.catalog.log = b.options.Logger
 	b.running, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	b.serving, b.drain = context.WithCancel(b.running)
 	if options.Cluster != nil {

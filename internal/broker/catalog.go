@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -26,6 +27,7 @@ type catalog struct {
 	store     store.Store
 	keys      *access.Keyring
 	configure func(shard.Configure)
+	log       *slog.Logger // nil while it is first loaded
 
 	// shared says that other nodes have it too, and spread, which is then set, has them
 	// catch up with a version. lapsed refuses while this node has lost touch with the store.
@@ -205,7 +207,9 @@ func (c *catalog) enact(version uint64, changes ...*change) {
 	c.begun.Store(version)
 	for _, ch := range changes {
 		if ch.keys != nil {
-			c.keys.Apply(ch.keys)
+			if c.keys.Apply(ch.keys); c.keys.Err() != nil && c.log != nil {
+				c.log.Error("this node refuses every client", "cause", c.keys.Err())
+			}
 			continue
 		}
 		c.configure(c.install(ch))
