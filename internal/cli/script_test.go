@@ -17,6 +17,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/cubbymq/cubby/internal/certtest"
 	"github.com/cubbymq/cubby/internal/server"
 )
 
@@ -27,9 +28,14 @@ func TestMain(m *testing.M) {
 // TestScripts runs the transcripts in testdata, each against a broker of its own.
 func TestScripts(t *testing.T) {
 	t.Parallel()
+	authority := certtest.New(t)
+	cert, key := authority.Issue(t, "broker").Write(t, t.TempDir())
 	testscript.Run(t, testscript.Params{
-		Dir:                 "testdata",
-		Setup:               startBroker,
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, "CA="+authority.File, "CERT="+cert, "CERT_KEY="+key)
+			return startBroker(env)
+		},
 		RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"another-broker": anotherBroker,
