@@ -55,10 +55,9 @@ func (r *rig) addNode() *broker.Broker {
 	address, listener := fmt.Sprint("node-", len(f.listeners)), bufconn.Listen(1<<20)
 	f.listeners[address] = listener
 	f.mu.Unlock()
-	b, err := broker.Open(r.ctx, f, broker.Options{
-		AutoCreate: !r.noAutoCreate, Memory: r.memory,
-		Cluster: &cluster.Config{Store: f, Listener: listener, Address: address, Dial: f.dial, Lease: 10_000 * day},
-	})
+	options := r.options()
+	options.Cluster = &cluster.Config{Store: f, Listener: listener, Address: address, Dial: f.dial, Lease: 10_000 * day}
+	b, err := broker.Open(r.ctx, f, options)
 	r.ok(err)
 	f.brokers = append(f.brokers, b)
 	synctest.Wait()

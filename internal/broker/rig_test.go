@@ -5,11 +5,13 @@ package broker_test
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/store/pebblestore"
@@ -38,6 +40,9 @@ type config struct {
 	memory        int64
 	noAutoCreate  bool
 	folder        string // on the real disk, if set
+	// With a root secret, the broker logs to log.
+	rootSecret, oldRootSecret string
+	log                       *logBook
 }
 
 type option func(*testing.T, *config)
@@ -88,11 +93,22 @@ func (r *rig) open() {
 	r.store = &meteredStore{Store: st}
 	if r.nodes > 0 {
 		r.openFleet()
-		return
+	} else {
+		r.Broker, err = broker.Open(r.ctx, r.store, r.options())
+		r.ok(err)
+		synctest.Wait()
 	}
-	r.Broker, err = broker.Open(r.ctx, r.store, broker.Options{AutoCreate: !r.noAutoCreate, Memory: r.memory})
-	r.ok(err)
-	synctest.Wait()
+	if r.rootSecret != "" {
+		r.ctx = r.as(access.Root, r.rootSecret).ctx
+	}
+}
+
+func (c *config) options() broker.Options {
+	options := broker.Options{AutoCreate: !c.noAutoCreate, Memory: c.memory, RootSecret: c.rootSecret, OldRootSecret: c.oldRootSecret}
+	if c.log != nil {
+		options.Logger = slog.New(slog.NewTextHandler(c.log, nil))
+	}
+	return options
 }
 
 func (r *rig) shutDown() {

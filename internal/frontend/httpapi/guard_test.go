@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -41,7 +42,18 @@ func TestForeignPagesNeitherWriteNorRead(t *testing.T) {
 	r.get(alice, "Sec-Fetch-Site", "none").is(200)
 	r.get(alice, "Sec-Fetch-Site", "same-origin").is(200)
 	r.get(alice, "Origin", r.server.URL).is(200)
-	r.get("/", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document").is(200)
+}
+
+func TestOtherSitesMayOnlyLinkToTheConsole(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(r *rig) {
+		r.options.Console = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") })
+	})
+	for _, path := range []string{"/", "/console/keys"} {
+		r.get(path, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document").is(200)
+		r.get(path, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "iframe").refused(403, wire.ForbiddenOrigin)
+	}
+	r.post("/console/keys", ``, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document").refused(403, wire.ForbiddenOrigin)
 }
 
 func TestAllowedOriginGetsCORS(t *testing.T) {

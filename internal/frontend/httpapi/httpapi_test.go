@@ -35,7 +35,6 @@ func TestWrongRoutesGetProblems(t *testing.T) {
 func TestHealthAndReadiness(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.get("/").has(`{"name":"cubby","version":"1.2.3","openapi":"/openapi.json"}`)
 	r.get("/readyz").equals(`{"status":"ok"}`)
 	r.broker.Drain()
 	res := r.get("/readyz")
