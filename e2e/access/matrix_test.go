@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/cubbymq/cubby/internal/frontend/console"
 	"github.com/cubbymq/cubby/internal/pb/cubbypb"
 	"github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
@@ -65,7 +67,7 @@ func TestEveryOperation(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, false)
 	w.populate(t)
-	rows := slices.Concat(httpRows, nativeRows, rocketMQRows, mqttRows())
+	rows := slices.Concat(httpRows, nativeRows, rocketMQRows, mqttRows(), consoleRows)
 
 	t.Run("has a row", func(t *testing.T) {
 		for _, name := range w.operations(t) {
@@ -88,8 +90,9 @@ func TestEveryOperation(t *testing.T) {
 	}
 	running.Wait()
 
+	log := w.broker.Log()
 	for _, secret := range w.secrets {
-		if strings.Contains(w.broker.Log(), secret) {
+		if strings.Contains(log, secret) {
 			t.Fatalf("the log has the secret or token %s", secret)
 		}
 	}
@@ -105,6 +108,9 @@ func (w *world) operations(t *testing.T) (names []string) {
 		for method := range methods {
 			names = append(names, strings.ToUpper(method)+" "+path)
 		}
+	}
+	for _, route := range console.Routes() {
+		names = append(names, route.Method+" "+route.Pattern)
 	}
 	for _, service := range []grpc.ServiceDesc{cubbypb.Broker_ServiceDesc, rocketmqpb.MessagingService_ServiceDesc} {
 		for _, method := range service.Methods {
@@ -150,7 +156,7 @@ func (s *scene) play() {
 		if told[who] = s.row.op.try(s, i.caller); told[who].verdict != i.want {
 			s.Errorf("%s: got %s, want %s: %.600s", who, told[who].verdict, i.want, told[who].text)
 		}
-		s.wantUnseen(who, told[who], hidden, private)
+		s.wantUnseen(who, told[who], hidden, private, cmp.Or(i.secret, i.token, rootSecret))
 	}
 	s.wantUnchanged("the intruders", before)
 	s.wantServed(owner, before)

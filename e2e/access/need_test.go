@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -67,7 +68,7 @@ func (s *scene) least() grant {
 	g := grant{Topic: s.topic, Rights: []string{right}}
 	switch n.extent {
 	case nothing, someKey:
-		return grant{Topic: "elsewhere", Rights: []string{"send"}}
+		return grant{Topic: "elsewhere", Rights: []string{cmp.Or(right, "send")}}
 	case partOfTopic, theMailbox:
 		g.Mailbox = mailbox
 	case wholeTopic:

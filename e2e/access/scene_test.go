@@ -52,6 +52,7 @@ type world struct {
 	// strangers could do anything, if only their credentials worked.
 	strangers map[string]caller
 	outsider  caller
+	instance  string
 
 	mu      sync.Mutex
 	secrets []string
@@ -89,6 +90,7 @@ func (w *world) populate(t *testing.T) {
 	}
 	s.must("DELETE /v1/keys/revoked", "")
 	s.must("POST /v1/keys/rotated/rotate", `{"overlap":"0s"}`)
+	w.instance = field(s.must("GET /v1/cluster", ""), "instance")
 	s.newKey(hiddenKey, everything...)
 	s.must("POST /v1/topics/"+hiddenTopic+"/mailboxes/{mailbox}/messages", `{"body":"`+hiddenTopic+`"}`)
 	time.Sleep(time.Second) // the expired token's whole life
@@ -183,6 +185,7 @@ func (s *scene) fill(text string) string {
 	return strings.NewReplacer(
 		"{topic}", s.topic, "{mailbox}", mailbox, "{group}", s.group, "{lane}", "canary", "{name}", "worker", "{offset}", s.offset,
 		"{id}", s.topic+"-victim", "{key}", s.topic+"-victim", "{receipt}", s.receipt, "{receipt size}", strconv.Itoa(len(s.receipt)), "{handle}", s.handle,
+		"{instance}", s.instance, "{file}", "icon.svg",
 	).Replace(text)
 }
 

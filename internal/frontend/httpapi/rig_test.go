@@ -41,7 +41,8 @@ type rig struct {
 	// pebbleFS, if set, takes the place of disk.
 	pebbleFS *vfs.MemFS
 	// direct calls the API with no server, whose sockets would keep fake time from moving.
-	direct bool
+	direct     bool
+	rootSecret string
 
 	store  *pebblestore.Store
 	broker *broker.Broker
@@ -77,7 +78,7 @@ func (r *rig) start() {
 	if r.store, err = pebblestore.Open("data", pebblestore.Options{FS: fs, Shards: 2}); err != nil {
 		r.t.Fatal(err)
 	}
-	if r.broker, err = broker.Open(r.t.Context(), r.store, broker.Options{AutoCreate: true}); err != nil {
+	if r.broker, err = broker.Open(r.t.Context(), r.store, broker.Options{AutoCreate: true, RootSecret: r.rootSecret}); err != nil {
 		r.t.Fatal(err)
 	}
 	r.api = newAPI(r.broker, r.options, r.limits)
