@@ -24,7 +24,7 @@ func TestABackupThatIsHarmedOnItsWayLeavesNoFile(t *testing.T) {
 	flipped[len(flipped)-1] ^= 1
 	for want, file := range map[error][]byte{backup.ErrCut: whole.Bytes()[:whole.Len()-9], backup.ErrDamaged: flipped} {
 		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(file) }))
-		c, folder := client{server: proxy.URL, web: proxy.Client()}, t.TempDir()
+		c, folder := client{server: proxy.URL}, t.TempDir()
 		_, err := c.backupTo(t.Context(), filepath.Join(folder, "copy"), false)
 		proxy.Close()
 		if left, _ := os.ReadDir(folder); !errors.Is(err, want) || len(left) > 0 {

@@ -33,7 +33,7 @@ const (
 type client struct {
 	server string // base URL
 	identity
-	web *http.Client
+	transport http.RoundTripper // nil for the default
 	printer
 }
 
@@ -120,7 +120,9 @@ func (c *client) open(ctx context.Context, method, path string, request any) (*h
 		req.Header.Set("Content-Type", "application/json")
 	}
 	c.sign(req)
-	resp, err := c.web.Do(req)
+	// A redirect could turn a delete on another resource.
+	web := http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	resp, err := web.Do(req)
 	if err != nil {
 		return nil, c.unreachable(ctx, err)
 	}

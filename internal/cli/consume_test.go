@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"io"
-	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,7 +20,7 @@ func brokerWith(t *testing.T, bodies ...string) *client {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = running.Close() })
-	c := &client{server: "http://" + running.HTTPAddr(), web: http.DefaultClient, printer: printer{out: io.Discard, err: io.Discard}}
+	c := &client{server: "http://" + running.HTTPAddr(), printer: printer{out: io.Discard, err: io.Discard}}
 	for _, body := range bodies {
 		if err := c.post(t.Context(), mailboxPath("chat", "m")+"/messages", textMessage(body), nil); err != nil {
 			t.Fatal(err)

@@ -32,11 +32,7 @@ func (c *client) connect(cmd *cobra.Command) (err error) {
 	if c.trust, err = readAuthorities(cmd.Flags().Lookup("ca-file").Value.String()); err != nil {
 		return err
 	}
-	c.web = &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: c.trust.Clone()},
-		// A redirect could turn a delete on another resource.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	c.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: c.trust.Clone()}
 	return nil
 }
 

@@ -140,7 +140,7 @@ func repeat(ts *testscript.TestScript, _ bool, args []string) {
 
 // reject TOPIC GROUP REASON receives the next message and makes it a dead letter.
 func reject(ts *testscript.TestScript, _ bool, args []string) {
-	c, path := client{server: ts.Getenv("CUBBY_SERVER"), web: http.DefaultClient}, groupPath(args[0], args[1])
+	c, path := client{server: ts.Getenv("CUBBY_SERVER")}, groupPath(args[0], args[1])
 	var got struct{ Messages []struct{ Receipt string } }
 	ts.Check(c.post(context.Background(), path+"/receive", map[string]any{"wait": "30s"}, &got))
 	if len(got.Messages) != 1 {
