@@ -24,14 +24,6 @@ import (
 	"github.com/cubbymq/cubby/internal/store/pgstore/pgtest"
 )
 
-// wantRefused fails unless a node exits with code before it is ready, and gives the cause.
-func wantRefused(t *testing.T, p *harness.Process, code int, cause string) {
-	t.Helper()
-	if wantExit(t, p, code, ""); !strings.Contains(p.Stderr(), cause) {
-		t.Errorf("the node said %q, want %q in it", p.Stderr(), cause)
-	}
-}
-
 const shardsWithData = "SELECT count(*) FROM (SELECT shard FROM cubby.journal UNION SELECT shard FROM cubby.rows) AS used"
 
 func TestShardsSpreadOverSeveralDatabases(t *testing.T) {

@@ -3,9 +3,6 @@
 package clients
 
 import (
-	"bytes"
-	"encoding/json"
-	"io"
 	"net/http"
 	"testing"
 
@@ -58,23 +55,13 @@ func (c cubby) create(kind string, groupSettings object) cubby {
 // call makes a request below the topic's path, which must succeed.
 func (c cubby) call(method, path string, body object) object {
 	c.t.Helper()
-	var text []byte
+	var request any // a nil map is not a nil request
 	if body != nil {
-		var err error
-		text, err = json.Marshal(body)
-		must(c.t, err)
+		request = body
 	}
-	req, err := http.NewRequestWithContext(c.t.Context(), method, c.HTTP()+"/v1/topics/"+c.topic+path, bytes.NewReader(text))
-	must(c.t, err)
-	req.Close = true // the broker may be restarted before the next one
-	res, err := http.DefaultClient.Do(req)
-	must(c.t, err)
-	defer res.Body.Close()
-	text, err = io.ReadAll(res.Body)
-	must(c.t, err)
 	var reply object
-	if res.StatusCode >= http.StatusMultipleChoices || json.Unmarshal(text, &reply) != nil {
-		c.t.Fatalf("%s %s: %s %s", method, path, res.Status, text)
+	if err := c.Call(method, "/v1/topics/"+c.topic+path, request, &reply); err != nil {
+		c.t.Fatalf("%s %s: %v", method, path, err)
 	}
 	return reply
 }

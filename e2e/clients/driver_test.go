@@ -31,6 +31,7 @@ import (
 //
 // And these for both. Those that need a consumer take the newest:
 //
+//	secure KEY SECRET  later clients, and a new producer, sign with these and use TLS
 //	finish NUMBER HOW  success, failure, suspend or throw
 //	receive [MAX], ack NUMBER, invisible NUMBER SECONDS
 //	close

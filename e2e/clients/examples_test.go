@@ -5,10 +5,13 @@ package clients
 import (
 	"bytes"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/cubbymq/cubby/e2e/harness"
 )
 
 // longPrompt keeps an example busy for longer than any test waits.
@@ -16,8 +19,10 @@ var longPrompt = strings.Repeat("word ", 1000)
 
 func TestExampleCancelsItsTurn(t *testing.T) {
 	inEach(t, everyone, func(t *testing.T, lang language) {
-		c := serve(t, nil)
-		worker := start(t, lang.example, c.GRPC())
+		c := cubby{Broker: harness.StartWith(t, harness.Options{RootSecret: harness.RootSecret}), t: t, topic: topic}
+		c.call(http.MethodPut, "", object{})
+		key := c.CreateKey("worker", harness.Grant{"topic": topic, "groups": []string{group}, "rights": []string{"consume"}})
+		worker := start(t, lang.example.with("CUBBY_KEY="+key.ID, "CUBBY_SECRET="+key.Secret), c.GRPC())
 		worker.prints("ready")
 
 		a := c.send("chat-1", longPrompt)

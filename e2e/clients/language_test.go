@@ -19,6 +19,7 @@ type language struct {
 	offsets         bool // has offset options
 	suspend         bool // can hand a message back at no cost
 	heedsEviction   bool // drops a mailbox from its set when told to
+	hidesCause      bool // only logs why it was refused a route
 }
 
 // A program is a command line, and a file whose absence means "not installed".
@@ -42,13 +43,13 @@ var (
 		name:    "python",
 		driver:  program{pythonBin, []string{pythonBin, inRepository("e2e/clients/drivers/driver.py")}},
 		example: program{pythonBin, []string{pythonBin, inRepository("examples/python/worker.py")}},
-		simple:  true,
+		simple:  true, hidesCause: true,
 	}
 	node = language{
 		name:    "node",
 		driver:  program{nodeDir, []string{"node", inRepository("e2e/clients/drivers/driver.cjs")}},
 		example: program{inRepository("examples/nodejs/dist"), []string{"node", inRepository("examples/nodejs/dist/worker.js")}},
-		offsets: true, suspend: true,
+		offsets: true, suspend: true, hidesCause: true,
 	}
 	languages = []language{java, python, node}
 )
@@ -70,11 +71,11 @@ func inRepository(path ...string) string {
 	return absolute
 }
 
-// environment has a client write its logs under home, and use no proxy.
+// environment has a client write its logs under home, and use no proxy, nor the developer's key.
 func environment(home string) []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		name, _, _ := strings.Cut(v, "=")
-		return strings.HasSuffix(strings.ToLower(name), "_proxy")
+		return strings.HasSuffix(strings.ToLower(name), "_proxy") || strings.HasPrefix(name, "CUBBY_")
 	})
 	return append(inherited,
 		"HOME="+home,

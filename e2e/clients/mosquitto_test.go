@@ -37,6 +37,9 @@ func connectMosquitto(t *testing.T, o mqttOptions) (mqttConn, error) {
 	t.Helper()
 	version := map[int]string{4: "mqttv311", 5: "mqttv5"}[o.Version]
 	c := &mosquittoTools{t: t, common: []string{"-h", o.Host, "-p", o.Port, "-V", version}}
+	if o.User != "" {
+		c.common = append(c.common, "-u", o.User, "-P", o.Password)
+	}
 	if o.Filter == "" {
 		return c, nil
 	}

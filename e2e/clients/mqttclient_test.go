@@ -4,8 +4,9 @@ package clients
 
 import (
 	"net"
-	"strings"
 	"testing"
+
+	"github.com/cubbymq/cubby/e2e/harness"
 )
 
 // An mqttClient is one stock client, with one version of the protocol and one transport.
@@ -38,6 +39,11 @@ type mqttOptions struct {
 	Port      string `json:"port"`
 	Transport string `json:"transport"`
 	Version   int    `json:"version"`
+
+	User     string `json:"user"`
+	Password string `json:"password"`
+	// CAFile, if set, is the authority that a client whose transport is tls checks the broker by.
+	CAFile string `json:"ca_file"`
 
 	ID         string `json:"id"`
 	Persistent bool   `json:"persistent"`
@@ -107,7 +113,7 @@ func (s mqttScene) try(o mqttOptions) (mqttConn, error) {
 	s.t.Helper()
 	address := s.MQTT()
 	if s.client.transport == "ws" {
-		address = strings.TrimPrefix(s.HTTP(), "http://")
+		address = harness.HostPort(s.HTTP())
 	}
 	var err error
 	o.Host, o.Port, err = net.SplitHostPort(address)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
 	paho311 "github.com/eclipse/paho.mqtt.golang"
 )
@@ -63,8 +64,14 @@ func connectPaho5(t *testing.T, o mqttOptions) (mqttConn, error) {
 	if o.Will != "" {
 		connect.WillMessage = &paho.WillMessage{Topic: o.Will, Payload: []byte(lastWill), QoS: 1}
 	}
-	_, err := c.client.Connect(context.Background(), connect)
-	must(t, err)
+	if o.User != "" {
+		connect.Username, connect.Password, connect.UsernameFlag, connect.PasswordFlag = o.User, []byte(o.Password), true, true
+	}
+	if connack, err := c.client.Connect(context.Background(), connect); err != nil && connack != nil {
+		return c, fmt.Errorf("%s: %w", (&packets.Connack{ReasonCode: connack.ReasonCode}).Reason(), err)
+	} else if err != nil {
+		return c, err
+	}
 	if o.Filter == "" {
 		return c, nil
 	}
@@ -109,14 +116,14 @@ func connectPaho311(t *testing.T, o mqttOptions) (mqttConn, error) {
 	options := paho311.NewClientOptions().AddBroker("tcp://" + o.address()).
 		SetCustomOpenConnectionFn(func(*url.URL, paho311.ClientOptions) (net.Conn, error) { return c.socket, nil }).
 		SetProtocolVersion(uint(o.Version)).SetClientID(o.ID).SetCleanSession(!o.Persistent).
+		SetUsername(o.User).SetPassword(o.Password).
 		SetAutoReconnect(false).SetAutoAckDisabled(o.Manual).SetDefaultPublishHandler(c.receive)
 	if o.Will != "" {
 		options.SetWill(o.Will, lastWill, 1, false)
 	}
 	c.client = paho311.NewClient(options)
-	must(t, c.await(c.client.Connect()))
-	if o.Filter == "" {
-		return c, nil
+	if err := c.await(c.client.Connect()); err != nil || o.Filter == "" {
+		return c, err
 	}
 	token := c.client.Subscribe(o.Filter, o.QoS, nil)
 	must(t, c.await(token))

@@ -5,12 +5,14 @@ package clients
 import (
 	"bufio"
 	"bytes"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -59,7 +61,7 @@ func start(t *testing.T, prog program, args ...string) *process {
 		}
 		if t.Failed() {
 			t.Logf("standard error:\n%s", tail(stderr.Bytes()))
-			showLogs(t, home)
+			t.Log(p.logs())
 		}
 	})
 	return p
@@ -98,13 +100,16 @@ func (p *process) awaitExit() {
 	}
 }
 
-func showLogs(t *testing.T, home string) {
-	_ = filepath.WalkDir(home, func(path string, _ fs.DirEntry, _ error) error {
+// logs returns the end of each of the client's logs.
+func (p *process) logs() string {
+	var all strings.Builder
+	_ = filepath.WalkDir(p.cmd.Dir, func(path string, _ fs.DirEntry, _ error) error {
 		if text, err := os.ReadFile(path); err == nil && filepath.Ext(path) == ".log" {
-			t.Logf("%s:\n%s", filepath.Base(path), tail(text))
+			fmt.Fprintf(&all, "%s:\n%s\n", filepath.Base(path), tail(text))
 		}
 		return nil
 	})
+	return all.String()
 }
 
 func tail(text []byte) []byte { return text[max(0, len(text)-4000):] }

@@ -67,8 +67,9 @@ class Agent implements MessageListener {
   }
 }
 
+const sessionCredentials = { accessKey: process.env.CUBBY_KEY ?? '', accessSecret: process.env.CUBBY_SECRET ?? '' };
 const consumer = await new LitePushConsumerBuilder()
-  .setClientConfiguration({ endpoints: process.argv[2] ?? '127.0.0.1:8081', namespace: '' })
+  .setClientConfiguration({ endpoints: process.argv[2] ?? '127.0.0.1:8081', namespace: '', sessionCredentials })
   .bindTopic('chat')
   .setConsumerGroup('agents')
   .setMessageListener(new Agent())

@@ -1,6 +1,7 @@
 """An agent worker that stops its running turn when the user says so."""
 
 import logging
+import os
 import signal
 import sys
 import threading
@@ -80,7 +81,8 @@ def main() -> None:
         signal.signal(signum, lambda *_: closing.set())
 
     endpoint = sys.argv[1] if len(sys.argv) > 1 else "127.0.0.1:8081"
-    configuration = ClientConfiguration(endpoint, Credentials())
+    key = Credentials(os.getenv("CUBBY_KEY", ""), os.getenv("CUBBY_SECRET", ""))
+    configuration = ClientConfiguration(endpoint, key)
     consumer = LitePushConsumer(configuration, "agents", "chat", Agent())
     consumer.startup()
     try:

@@ -16,6 +16,7 @@ import java.util.concurrent.CompletableFuture;
 import org.apache.rocketmq.client.apis.ClientConfiguration;
 import org.apache.rocketmq.client.apis.ClientException;
 import org.apache.rocketmq.client.apis.ClientServiceProvider;
+import org.apache.rocketmq.client.apis.StaticSessionCredentialsProvider;
 import org.apache.rocketmq.client.apis.consumer.ConsumeResult;
 import org.apache.rocketmq.client.apis.consumer.ConsumeResultSuspend;
 import org.apache.rocketmq.client.apis.consumer.FilterExpression;
@@ -37,9 +38,9 @@ public final class Driver {
 
     private final ClientServiceProvider provider = ClientServiceProvider.loadService();
     private final List<Held> held = new ArrayList<>();
-    private final ClientConfiguration configuration;
-    private final ClientConfiguration producerConfiguration;
     private final String topic;
+    private ClientConfiguration configuration;
+    private ClientConfiguration producerConfiguration;
     private Producer producer;
     private LitePushConsumer push;
     private LiteSimpleConsumer simple;
@@ -59,6 +60,11 @@ public final class Driver {
                 .bindTopic(topic).setConsumerGroup(words[1]).setMessageListener(this::consume).build();
             case "simple" -> newest = simple = provider.newLiteSimpleConsumerBuilder().setClientConfiguration(configuration)
                 .bindTopic(topic).setConsumerGroup(words[1]).setAwaitDuration(Duration.ofSeconds(20)).build();
+            case "secure" -> {
+                configuration = signed(configuration, words[1], words[2]);
+                producerConfiguration = signed(producerConfiguration, words[1], words[2]);
+                producer = null;
+            }
             case "subscribe" -> subscribe(words);
             case "unsubscribe" -> push.unsubscribeLite(words[1]);
             case "lists" -> {
@@ -104,6 +110,11 @@ public final class Driver {
             case "close" -> newest.close();
             default -> throw new IllegalArgumentException("unknown command " + words[0]);
         }
+    }
+
+    private static ClientConfiguration signed(ClientConfiguration plain, String key, String secret) {
+        return ClientConfiguration.newBuilder().setEndpoints(plain.getEndpoints())
+            .setCredentialProvider(new StaticSessionCredentialsProvider(key, secret)).build();
     }
 
     private void subscribe(String[] words) throws ClientException {
@@ -202,6 +213,11 @@ public final class Driver {
         return held.get(Integer.parseInt(number));
     }
 
+    /** Has the causes, as a stack trace does. */
+    private static String describe(Throwable e) {
+        return e.getCause() == null ? e.toString() : e + ": " + describe(e.getCause());
+    }
+
     public static void main(String[] args) throws IOException {
         Driver driver = new Driver(args[0], args[1], args[2]);
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -210,7 +226,7 @@ public final class Driver {
                 driver.run(line.split("\t", -1));
                 System.out.println("ok");
             } catch (ClientException | RuntimeException e) {
-                System.out.println("error\t" + e.toString().replaceAll("\\s+", " "));
+                System.out.println("error\t" + describe(e).replaceAll("\\s+", " "));
             }
         }
         Runtime.getRuntime().halt(0); // listeners may still be blocked

@@ -15,6 +15,7 @@ const { FilterType, TransactionResolution } = require('rocketmq-client-nodejs/pr
 
 const [endpoints, producerEndpoints, topic] = process.argv.slice(2);
 const held = []; // what ends a listener, or the message that a simple consumer got
+const settings = { namespace: '' };
 let producer;
 let consumer;
 let sent;
@@ -54,12 +55,12 @@ const offsetOptions = {
 
 function consumerOptions(consumerGroup, type, expression, ...topics) {
   const filter = new FilterExpression(expression, type === 'TAG' ? FilterType.TAG : FilterType.SQL);
-  return { endpoints, namespace: '', consumerGroup, subscriptions: new Map(topics.map((name) => [name, filter])) };
+  return { endpoints, ...settings, consumerGroup, subscriptions: new Map(topics.map((name) => [name, filter])) };
 }
 
 async function produce(...topics) {
   const checker = { check: async (message) => TransactionResolution[message.properties.get('outcome')] };
-  producer = new Producer({ endpoints: producerEndpoints, namespace: '', topics, checker });
+  producer = new Producer({ endpoints: producerEndpoints, ...settings, topics, checker });
   await producer.startup();
 }
 
@@ -86,11 +87,15 @@ async function publish(address, body, pairs) {
 const commands = {
   async push(group) {
     consumer = await new LitePushConsumerBuilder()
-      .setClientConfiguration({ endpoints, namespace: '' })
+      .setClientConfiguration({ endpoints, ...settings })
       .bindTopic(topic)
       .setConsumerGroup(group)
       .setMessageListener({ consume })
       .build();
+  },
+  secure(accessKey, accessSecret) {
+    Object.assign(settings, { sslEnabled: true, sessionCredentials: { accessKey, accessSecret } });
+    producer = undefined;
   },
   subscribe: (mailbox, option, n) => consumer.subscribeLite(mailbox, option && offsetOptions[option](Number(n))),
   unsubscribe: (mailbox) => consumer.unsubscribeLite(mailbox),

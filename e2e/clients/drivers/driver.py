@@ -44,14 +44,20 @@ class Checker(TransactionChecker):
 
 class Driver(MessageListener):
     def __init__(self, endpoint: str, producer_endpoint: str, topic: str) -> None:
-        self.configuration = ClientConfiguration(endpoint, Credentials())
-        self.producer_configuration = ClientConfiguration(producer_endpoint, Credentials())
+        self.endpoints = endpoint, producer_endpoint
+        self.configure(Credentials(), tls=False)
         self.topic = topic
-        self.producer = None
         self.consumer = None
         self.sent = None
         self.numbers = itertools.count()
         self.held = {}
+
+    def configure(self, credentials: Credentials, *, tls: bool) -> None:
+        self.configuration, self.producer_configuration = (
+            ClientConfiguration(endpoint, credentials) for endpoint in self.endpoints
+        )
+        self.tls = tls
+        self.producer = None
 
     def announce(self, message: Message, held: object) -> None:
         number = str(next(self.numbers))
@@ -76,12 +82,19 @@ class Driver(MessageListener):
             raise RuntimeError("told to throw")
         return ConsumeResult[how.upper()]
 
+    def do_secure(self, key: str, secret: str) -> None:
+        self.configure(Credentials(key, secret), tls=True)
+
     def do_push(self, group: str) -> None:
-        self.consumer = LitePushConsumer(self.configuration, group, self.topic, self)
+        self.consumer = LitePushConsumer(
+            self.configuration, group, self.topic, self, tls_enable=self.tls
+        )
         self.consumer.startup()
 
     def do_simple(self, group: str) -> None:
-        self.consumer = LiteSimpleConsumer(self.topic, self.configuration, group)
+        self.consumer = LiteSimpleConsumer(
+            self.topic, self.configuration, group, tls_enable=self.tls
+        )
         self.consumer.startup()
         # Unlike the other consumers, this one starts without waiting for its quota.
         if not self.consumer._init_settings_event.wait(60):
@@ -99,15 +112,19 @@ class Driver(MessageListener):
         self.do_publish(self.topic, body, *pairs, mailbox=mailbox)
 
     def do_listen(self, group: str, *words: str) -> None:
-        self.consumer = PushConsumer(self.configuration, group, self, filters(*words))
+        self.consumer = PushConsumer(
+            self.configuration, group, self, filters(*words), tls_enable=self.tls
+        )
         self.consumer.startup()
 
     def do_poll(self, group: str, *words: str) -> None:
-        self.consumer = SimpleConsumer(self.configuration, group, filters(*words))
+        self.consumer = SimpleConsumer(
+            self.configuration, group, filters(*words), tls_enable=self.tls
+        )
         self.consumer.startup()
 
     def do_produce(self, *topics: str) -> None:
-        self.producer = Producer(self.producer_configuration, topics, Checker())
+        self.producer = Producer(self.producer_configuration, topics, Checker(), self.tls)
         self.producer.startup()
 
     def do_publish(self, topic: str, body: str, *pairs: str, mailbox: str = "") -> None:

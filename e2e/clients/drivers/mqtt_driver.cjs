@@ -11,6 +11,8 @@ const acks = [];
 const client = mqtt.connect(options.transport === 'ws' ? `ws://${address}/mqtt` : `mqtt://${address}`, {
   protocolVersion: options.version,
   clientId: options.id || undefined,
+  username: options.user || undefined,
+  password: options.password || undefined,
   clean: !options.persistent,
   properties: options.persistent ? { sessionExpiryInterval: 3600 } : undefined,
   will: options.will ? { topic: options.will, payload: 'gone', qos: 1 } : undefined,

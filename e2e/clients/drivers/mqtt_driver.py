@@ -70,7 +70,11 @@ def connect() -> str:
     client.on_publish = on_answer
     client.on_disconnect = on_answer
     client.on_subscribe = on_suback
-    if options["transport"] == "tls":
+    if options["user"]:
+        client.username_pw_set(options["user"], options["password"])
+    if options["transport"] == "tls" and options["ca_file"]:
+        client.tls_set(options["ca_file"])
+    elif options["transport"] == "tls":
         client.tls_set(cert_reqs=ssl.CERT_NONE)  # the broker signed its own certificate
     if options["will"]:
         client.will_set(options["will"], "gone", qos=1)

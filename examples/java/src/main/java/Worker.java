@@ -6,8 +6,10 @@ import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import org.apache.rocketmq.client.apis.ClientConfiguration;
+import org.apache.rocketmq.client.apis.ClientConfigurationBuilder;
 import org.apache.rocketmq.client.apis.ClientException;
 import org.apache.rocketmq.client.apis.ClientServiceProvider;
+import org.apache.rocketmq.client.apis.StaticSessionCredentialsProvider;
 import org.apache.rocketmq.client.apis.consumer.ConsumeResult;
 import org.apache.rocketmq.client.apis.consumer.LitePushConsumer;
 import org.apache.rocketmq.client.apis.consumer.MessageListener;
@@ -82,8 +84,13 @@ public final class Worker implements MessageListener {
 
     public static void main(String[] args) throws ClientException, InterruptedException {
         String endpoint = args.length > 0 ? args[0] : "127.0.0.1:8081";
+        ClientConfigurationBuilder configuration = ClientConfiguration.newBuilder().setEndpoints(endpoint);
+        if (System.getenv("CUBBY_KEY") != null) {
+            configuration.setCredentialProvider(
+                new StaticSessionCredentialsProvider(System.getenv("CUBBY_KEY"), System.getenv("CUBBY_SECRET")));
+        }
         LitePushConsumer consumer = ClientServiceProvider.loadService().newLitePushConsumerBuilder()
-            .setClientConfiguration(ClientConfiguration.newBuilder().setEndpoints(endpoint).build())
+            .setClientConfiguration(configuration.build())
             .bindTopic("chat")
             .setConsumerGroup("agents")
             .setMessageListener(new Worker())
