@@ -23,25 +23,25 @@ type DeadLetter struct {
 }
 
 // A DeadFilter picks dead letters: those of a mailbox, or of all with "*", and
-// with an Offset, of one message.
+// with an Offset, of one message. With that, "*" is the FIFO mailbox of that name.
 type DeadFilter struct {
 	Mailbox string
 	Offset  *uint64
 }
 
 func (b *Broker) findLetters(topic, groupName string, filter DeadFilter) (*group, error) {
-	if filter.Offset != nil && filter.Mailbox == Wildcard {
+	t, _ := b.catalog.topic(topic)
+	if filter.Offset != nil && filter.Mailbox == Wildcard && (t == nil || t.kind() != FIFO) {
 		return nil, fault.New(fault.InvalidArgument, "an offset needs the name of its mailbox")
 	}
 	g, err := b.findGroup(topic, groupName)
-	t, _ := b.catalog.topic(topic)
 	return g, cmp.Or(t.checkMailboxOrWildcard(filter.Mailbox), err)
 }
 
 // letters returns a page of dead letters from all shards, in order of id.
 func (b *Broker) letters(ctx context.Context, g *group, filter DeadFilter, after shard.LetterID, limit int) (shard.LetterPage, error) {
 	command := shard.Letters{Group: g.id(), Offset: filter.Offset, After: after, Limit: limit, MaxBytes: maxPageBytes}
-	if filter.Mailbox != Wildcard {
+	if filter.Mailbox != Wildcard || filter.Offset != nil {
 		command.Mailbox = filter.Mailbox
 		return shard.Do(ctx, b.shardOf(filter.Mailbox), command)
 	}
