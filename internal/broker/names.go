@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -52,6 +53,11 @@ func (r *nameRule) check(name string) error {
 
 func (r *nameRule) refuse(name, format string, args ...any) error {
 	return fault.New(r.code, "%s name %s %s", r.what, quote(name), fmt.Sprintf(format, args...))
+}
+
+// ReservedTopicNames returns what a topic's name may not contain, and what it may not start with.
+func ReservedTopicNames() (words, prefixes []string) {
+	return slices.Clone(reservedInTopics), slices.Clone(reservedTopicPrefixes)
 }
 
 func checkTopicName(name string) error {

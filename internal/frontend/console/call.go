@@ -59,7 +59,7 @@ func (c *call) done(address, notice string) error {
 // "" above them all.
 func (c *call) again(page func() error, field string, err error) error {
 	refusal := c.explain(err)
-	if refusal.Code.Kind() == fault.KindDenied {
+	if refusal.Code == fault.Unauthenticated {
 		return refusal
 	}
 	if c.status = statusOf(refusal.Code); field == "" {
@@ -67,7 +67,11 @@ func (c *call) again(page func() error, field string, err error) error {
 	} else {
 		c.form.errors[field] = sentence(refusal.Message)
 	}
-	return page()
+	// If the page cannot be shown either, a missing right is the first thing to tell.
+	if err = page(); err != nil && (refusal.Code == fault.Forbidden || fault.CodeOf(err) != fault.Forbidden) {
+		return refusal
+	}
+	return err
 }
 
 // got reports whether a call for one part of a page worked. The page goes on without a part

@@ -56,7 +56,9 @@ type view struct {
 func (c *call) show(name string, p page) error {
 	v := view{page: p, Form: c.form, Problem: c.problem, Trouble: c.trouble, Version: c.options.Version, Caller: c.caller}
 	if c.r.Method != http.MethodPost {
-		v.Notice = notices[c.form.Get("done")]
+		if v.Notice = notices[c.form.Get("done")]; c.status != http.StatusOK {
+			v.Live = "" // the same address would be refused again
+		}
 	}
 	v.IsAdmin = c.caller != nil && c.caller.May(access.Admin, access.Everything)
 	var html bytes.Buffer

@@ -3,6 +3,7 @@ package console
 import (
 	"net/http"
 	"net/url"
+	"strings"
 )
 
 // A Route is one page or action.
@@ -82,13 +83,12 @@ func mailboxPath(topic, name, group string) string {
 // with sets the parameters of one of the console's own addresses, from pairs of a name
 // and a value. An empty value removes one.
 func with(address string, pairs ...string) string {
-	u, _ := url.Parse(address) // every part of it has been escaped
-	query := u.Query()
+	path, given, _ := strings.Cut(address, "?")
+	query, _ := url.ParseQuery(given) // what is malformed is left out
 	for i := 0; i < len(pairs); i += 2 {
 		if query.Del(pairs[i]); pairs[i+1] != "" {
 			query.Set(pairs[i], pairs[i+1])
 		}
 	}
-	u.RawQuery = query.Encode()
-	return u.String()
+	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
 }

@@ -112,10 +112,12 @@ func (c *call) newTopicPage() error {
 		c.form.fill("auto_delete", "on")
 		c.form.fill("expiration", "60m")
 	}
+	words, prefixes := broker.ReservedTopicNames()
 	return c.show("newtopic", page{Title: "Create topic", Section: "topics", Trail: topicsTrail(), Data: struct {
-		Types []broker.TopicType
-		Notes map[broker.TopicType]string
-	}{broker.TopicTypes, typeNotes}})
+		Types                           []broker.TopicType
+		Notes                           map[broker.TopicType]string
+		ReservedWords, ReservedPrefixes []string
+	}{broker.TopicTypes, typeNotes, words, prefixes}})
 }
 
 func (c *call) createTopic() error {
@@ -130,7 +132,7 @@ func (c *call) createTopic() error {
 		}
 	}
 	switch created, err := c.broker.CreateTopic(c.ctx, name, settings); {
-	case fault.CodeOf(err) == fault.InvalidTopic:
+	case fault.CodeOf(err) == fault.InvalidTopic, fault.CodeOf(err) == fault.Forbidden:
 		return c.again(c.newTopicPage, "name", err)
 	case err != nil:
 		return c.again(c.newTopicPage, blame(err, "type", "expiration", "description"), err)

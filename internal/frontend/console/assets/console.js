@@ -87,6 +87,11 @@ function follow(source, onUpdate) {
   const isPaused = () => lamp.dataset.state === 'paused';
   lamp.addEventListener('click', () => show(isPaused() ? 'live' : 'paused'));
 
+  // Rows stand still while the pointer is on its way to one of their buttons.
+  let movedAt = -Infinity;
+  document.addEventListener('pointermove', () => (movedAt = performance.now()));
+  const isAimedAt = (part) => performance.now() - movedAt < 3000 && part.querySelector('tr:hover button');
+
   async function refresh() {
     const reply = await fetch(source, { headers: { 'Cubby-Live': '1' }, signal: AbortSignal.timeout(15000) });
     if ([401, 403, 404].includes(reply.status)) {
@@ -98,7 +103,7 @@ function follow(source, onUpdate) {
     if (isPaused()) return true;
     for (const part of document.querySelectorAll('[data-live]')) {
       const fresh = page.getElementById(part.id);
-      if (fresh) patch(part, fresh);
+      if (fresh && !isAimedAt(part)) patch(part, fresh);
     }
     show('live');
     onUpdate();
@@ -150,13 +155,13 @@ function roundUp(value) {
 function draw(chart, samples) {
   const { unit } = chart.dataset;
   const now = samples.at(-1).at;
-  const span = Math.ceil(Math.max(now - samples[0].at, 1) / chartSpan.least) * chartSpan.least;
+  const span = Math.max(now - samples[0].at, chartSpan.least);
   const outputs = [...chart.querySelectorAll('output')];
   const values = outputs.map((output) => samples.map((sample, i) => series[output.dataset.series](samples[i - 1], sample)));
   const top = roundUp(Math.max(2, ...values.flat().filter(Number.isFinite)));
   chart.querySelector('.top').textContent = amount(top, unit);
   chart.querySelector('.middle').textContent = amount(top / 2, unit);
-  chart.querySelector('.start').textContent = `${span < 120_000 ? `${span / 1000}s` : `${span / 60_000}m`} ago`;
+  chart.querySelector('.start').textContent = `${Math.round(span / 1000)}s ago`;
 
   const lines = chart.querySelector('.lines');
   values.forEach((line, n) => {
