@@ -14,4 +14,4 @@ chromium:
 	fi
 
 test-browser: chromium
-	go test -tags browser -count=1 ./e2e/browser ./e2e/console
+	go test -tags browser -count=1 ./e2e/browser ./e2e/console ./examples/chat
