@@ -2,8 +2,8 @@ package broker_test
 
 import "time"
 
-// A tally is a range, because a group may count another group's control message
-// as its own until it gets there.
+// A tally is a range, because a group may find out late that a message has outlived its ttl,
+// and another rule may get there first.
 type tally struct{ least, most int64 }
 
 func (t *tally) add(surely, perhaps bool) {
@@ -36,20 +36,18 @@ func (r *removal) overdue(grace time.Duration) bool {
 	return !r.required.IsZero() && time.Since(r.required) > grace
 }
 
-// unread reports whether some group, present or future, is still owed msg.
-func (b *box) unread(msg *message) (surely, perhaps bool) {
-	if len(b.views) == 0 {
-		surely = b.stopAll == nil || msg.offset >= b.stopAll.offset
-	}
-	for _, v := range b.views {
+// unread reports whether one of the groups is still owed msg.
+func unread(views []*view, msg *message) (surely, perhaps bool) {
+	for _, v := range views {
 		surely = surely || !v.of[msg].settled
-		perhaps = perhaps || v.mayCount(msg)
+		perhaps = perhaps || v.of[msg].unnoticed
 	}
 	return surely, surely || perhaps
 }
 
-// protected reports whether msg holds off expiry and retention.
-func (m *model) protected(b *box, msg *message) (surely, perhaps bool) {
+// protected reports whether msg holds off expiry and retention. It may do so just by being
+// behind one that is unread.
+func (m *model) protected(b *box, msg *message, unread, behind bool) (surely, perhaps bool) {
 	for _, v := range b.views {
 		if v.of[msg].lease != nil {
 			return true, true
@@ -58,15 +56,18 @@ func (m *model) protected(b *box, msg *message) (surely, perhaps bool) {
 	if len(m.groups) == 0 || time.Since(msg.sentAt) >= m.policy.KeepUnsettled {
 		return false, false
 	}
-	return b.unread(msg)
+	return unread, behind
 }
 
 // noteWhatIsDue is called after every change, and every tick.
 func (m *model) noteWhatIsDue() {
 	for _, b := range m.boxes {
-		var held, perhapsHeld bool
+		var held, perhapsHeld, behind bool
+		views := b.audience()
 		for _, msg := range b.messages {
-			surely, perhaps := m.protected(b, msg)
+			isUnread, mayBe := unread(views, msg)
+			behind = behind || mayBe
+			surely, perhaps := m.protected(b, msg, isUnread, behind)
 			held, perhapsHeld = held || surely, perhapsHeld || perhaps
 			old := m.policy.Retention > 0 && time.Since(msg.sentAt) >= m.policy.Retention
 			msg.retention.note(old && !held, old && !perhapsHeld)

@@ -30,7 +30,9 @@ type box struct {
 	messages  []*message
 	recent    []*message // the last 32, stored or not
 	lastWrite time.Time
-	stopAll   *message // the latest supersede for every group
+	stopAll   *message   // the latest supersede for every group
+	floor     uint64     // the highest boundary of those
+	steers    []*message // for every group, that a new one is owed
 	views     map[string]*view
 	expiry    removal
 }
@@ -41,9 +43,26 @@ type message struct {
 	offset    uint64
 	sequence  int
 	sentAt    time.Time
+	expiresAt time.Time // zero unless it has a ttl
 	control   bool
+	fence     *lease
+	withdrawn bool
 	audience  string // the one group that gets it; "" means all
 	retention removal
+}
+
+func (msg *message) isStop() bool  { return msg.request.Supersede != "" }
+func (msg *message) isSteer() bool { return msg.request.Steer != "" }
+
+func (msg *message) boundary() uint64 {
+	if through := msg.request.Through; through != nil {
+		return *through + 1
+	}
+	return msg.offset
+}
+
+func (msg *message) outlived() bool {
+	return !msg.expiresAt.IsZero() && !time.Now().Before(msg.expiresAt)
 }
 
 type group struct {
@@ -54,8 +73,8 @@ type group struct {
 	consumers map[string]*consumer
 	dead      []deadLetter
 	stats     broker.GroupStats
-	// Messages passed over by a supersede, and by an operator.
-	superseded, skipped tally
+	// Messages passed over by a supersede, by an operator, and for their ttl.
+	superseded, skipped, expired tally
 }
 
 type consumer struct {
@@ -121,6 +140,14 @@ func (m *model) viewsOf(g *group) []*view {
 	return views
 }
 
+func (m *model) eachView(visit func(*view)) {
+	for _, b := range m.boxes {
+		for _, v := range b.views {
+			visit(v)
+		}
+	}
+}
+
 func (m *model) addBox(name string, first uint64) *box {
 	b := &box{name: name, end: first, lastWrite: time.Now(), views: map[string]*view{}}
 	m.boxes[name] = b
@@ -144,8 +171,9 @@ func (m *model) becomeWildcard(g *group) {
 }
 
 func (m *model) removeBox(b *box, lost *tally) {
+	views := b.audience()
 	for _, msg := range b.messages {
-		lost.add(b.unread(msg))
+		lost.add(unread(views, msg))
 	}
 	for _, v := range b.views {
 		v.voidReceipts()
@@ -163,8 +191,8 @@ func (m *model) forget(name string) {
 }
 
 // original returns the message that out repeats, if the broker must know it.
-func (m *model) original(out broker.Outgoing, control bool) *message {
-	if msg := m.requests[requestKey(out, control)]; msg != nil {
+func (m *model) original(out broker.Outgoing) *message {
+	if msg := m.requests[requestKey(out)]; msg != nil {
 		return msg
 	}
 	if b := m.boxes[out.Mailbox]; b != nil {
@@ -177,8 +205,8 @@ func (m *model) original(out broker.Outgoing, control bool) *message {
 	return nil
 }
 
-func requestKey(out broker.Outgoing, control bool) [2]string {
-	if out.RequestID == "" && control {
+func requestKey(out broker.Outgoing) [2]string {
+	if out.RequestID == "" && out.Supersede != "" {
 		return [2]string{out.Mailbox, out.ID}
 	}
 	return [2]string{out.Mailbox, out.RequestID}
@@ -186,13 +214,16 @@ func requestKey(out broker.Outgoing, control bool) [2]string {
 
 func (m *model) append(b *box, msg *message) {
 	msg.offset, msg.sequence, msg.sentAt = b.end, m.sendsSoFar, time.Now()
+	if ttl := msg.request.TTL; ttl != nil {
+		msg.expiresAt = msg.sentAt.Add(*ttl)
+	}
 	m.sendsSoFar++
 	m.stats.Sent++
 	b.end++
 	b.lastWrite, b.expiry = msg.sentAt, removal{}
 	b.messages = append(b.messages, msg)
 	b.recent = append(b.recent[max(0, len(b.recent)-31):], msg)
-	if key := requestKey(msg.request, msg.control); key[1] != "" {
+	if key := requestKey(msg.request); key[1] != "" {
 		m.requests[key] = msg
 	}
 	for _, v := range b.views {
@@ -200,7 +231,7 @@ func (m *model) append(b *box, msg *message) {
 	}
 }
 
-// figures returns a group's statistics. Another group's control message may
+// figures returns a group's statistics. An expired message may
 // count as backlog for a while, so that figure and the number of ready
 // mailboxes have a least and a most.
 func (m *model) figures(g *group) (least, most broker.GroupStats) {
@@ -211,20 +242,20 @@ func (m *model) figures(g *group) (least, most broker.GroupStats) {
 			least.Consumers++
 		}
 	}
-	var foreign, mayBeReady int64
+	var unnoticed, mayBeReady int64
 	for _, v := range m.viewsOf(g) {
 		least.Backlog += int64(len(v.open()))
 		least.InFlight += int64(len(v.inFlight()))
-		foreign += int64(v.foreign())
+		unnoticed += int64(v.unnoticed())
 		switch {
 		case v.state() == broker.Ready:
 			least.ReadyMailboxes++
-		case v.state() == broker.Idle && v.foreign() > 0:
+		case v.state() != broker.InFlight && v.unnoticed() > 0:
 			mayBeReady++
 		}
 	}
 	most = least
-	most.Backlog += foreign
+	most.Backlog += unnoticed
 	most.ReadyMailboxes += mayBeReady
 	return least, most
 }

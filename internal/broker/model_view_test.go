@@ -14,17 +14,23 @@ type view struct {
 	group *group
 	of    map[*message]*progress
 	stop  *message // the latest supersede that applies to the group
-	// reached is the highest offset delivered since the last rewind.
-	reached uint64
+	floor uint64   // the highest boundary of those
 }
 
 type progress struct {
 	*message
 	settled bool
-	paid    int       // attempts used up
-	retryAt time.Time // zero unless it was nacked
-	latest  *lease    // the delivery whose receipt works
-	lease   *lease    // latest, while it is in flight
+	fate    broker.Status // once it is settled
+	// begun says that it is a control message, or has been delivered since the last rewind.
+	begun bool
+	// unnoticed says that it has expired, and the broker may not have found that out. If another
+	// rule then passes over it, that is its rival fate.
+	unnoticed bool
+	rival     broker.Status
+	paid      int       // attempts used up
+	retryAt   time.Time // zero unless it was nacked
+	latest    *lease    // the delivery whose receipt works
+	lease     *lease    // latest, while it is in flight
 }
 
 type lease struct {
@@ -42,33 +48,48 @@ type lease struct {
 }
 
 func (b *box) viewFor(g *group) *view {
-	if v := b.views[g.name]; v != nil {
-		return v
+	if b.views[g.name] == nil {
+		b.views[g.name] = b.newView(g)
 	}
-	v := &view{box: b, group: g, of: map[*message]*progress{}, stop: b.stopAll}
+	return b.views[g.name]
+}
+
+// newView is that of a group that comes now. Of the control messages that it misses, it
+// counts only those that its own start skips.
+func (b *box) newView(g *group) *view {
+	v := &view{box: b, group: g, of: map[*message]*progress{}, stop: b.stopAll, floor: b.floor}
 	for _, msg := range b.messages {
 		v.admit(msg)
-		switch {
+		switch p := v.of[msg]; {
+		case p.settled:
 		case v.superseded(msg):
-			v.passOver(v.of[msg])
+			p.settle(broker.StatusSuperseded)
+			g.superseded.add(!msg.control, !msg.control)
+		case msg.isSteer() && !slices.Contains(b.steers, msg):
+			p.settle(broker.StatusSkipped)
 		case msg.sequence < g.skipFirst:
-			v.of[msg].settle()
+			p.settle(broker.StatusSkipped)
 			g.skipped.add(true, true)
 		}
 	}
-	b.views[g.name] = v
+	v.expire()
 	return v
 }
 
 func (v *view) admit(msg *message) {
-	v.of[msg] = &progress{message: msg, settled: !v.addressed(msg)}
+	v.of[msg] = &progress{message: msg, settled: !v.addressed(msg) || msg.withdrawn, begun: msg.control}
 }
 
 func (v *view) addressed(msg *message) bool {
 	return msg.audience == "" || msg.audience == v.group.name
 }
 
-func (v *view) superseded(msg *message) bool { return v.stop != nil && msg.offset < v.stop.offset }
+func (v *view) superseded(msg *message) bool {
+	if msg.control {
+		return v.stop != nil && msg.offset < v.stop.offset
+	}
+	return msg.offset < v.floor
+}
 
 func (v *view) where(match func(*progress) bool) []*progress {
 	var found []*progress
@@ -86,14 +107,12 @@ func (v *view) inFlight() []*progress {
 	return v.where(func(p *progress) bool { return p.lease != nil })
 }
 
-// mayCount reports whether msg is another group's control message that this
-// group may not have got past yet.
-func (v *view) mayCount(msg *message) bool {
-	return !v.addressed(msg) && !v.superseded(msg) && msg.offset >= v.reached
-}
-
-func (v *view) foreign() int {
-	return len(v.where(func(p *progress) bool { return v.mayCount(p.message) }))
+// head is the first message that the group has begun on, or else the first to come, or nil.
+func (v *view) head() *progress {
+	if open := v.open(); len(open) > 0 {
+		return open[max(slices.IndexFunc(open, func(p *progress) bool { return p.begun }), 0)]
+	}
+	return nil
 }
 
 func (v *view) holder() *consumer {
@@ -104,51 +123,70 @@ func (v *view) holder() *consumer {
 }
 
 func (v *view) state() broker.CursorState {
-	open := v.open()
-	switch {
-	case len(open) == 0:
+	switch control, ordinary := v.next(1); {
+	case len(v.open()) == 0:
 		return broker.Idle
 	case v.holder() != nil:
 		return broker.InFlight
-	case time.Now().Before(open[0].retryAt):
+	case control == nil && ordinary == nil:
 		return broker.Retrying
 	default:
 		return broker.Ready
 	}
 }
 
-// offer returns what c may be given now: a control message, or ordinary ones.
-func (v *view) offer(c *consumer) (control *progress, ordinary []*progress) {
-	subscribed := c.wants(v.box.name) || c.wants(broker.Wildcard) && !v.group.hasNamedSubscriber(v.box.name)
-	if holder := v.holder(); holder != c && (holder != nil || !subscribed) {
-		return nil, nil
-	}
+func (p *progress) ready() bool { return p.lease == nil && !time.Now().Before(p.retryAt) }
+
+// next returns what may go out now: a control message, or ordinary ones.
+func (v *view) next(window int) (control *progress, ordinary []*progress) {
+	open := v.open()
 	if p := v.of[v.stop]; p != nil && !p.settled {
-		if p.lease != nil || time.Now().Before(p.retryAt) {
+		if !p.ready() {
 			return nil, nil
 		}
 		return p, nil
 	}
-	room := v.group.settings.Window
-	if c.push {
-		room = 1
+	if slices.ContainsFunc(open, func(p *progress) bool { return v.superseded(p.message) }) {
+		return nil, nil
 	}
-	room -= len(v.inFlight())
-	for _, p := range v.open() {
-		if !subscribed || v.superseded(p.message) || time.Now().Before(p.retryAt) {
+	if steer := slices.IndexFunc(open, func(p *progress) bool { return p.control }); steer >= 0 {
+		if open[steer].ready() {
+			return open[steer], nil
+		}
+		open = open[:steer]
+	}
+	for _, p := range open[:min(window, len(open))] {
+		if time.Now().Before(p.retryAt) {
 			break
 		}
-		if p.lease == nil && len(ordinary) < room {
+		if p.lease == nil {
 			ordinary = append(ordinary, p)
 		}
 	}
 	return nil, ordinary
 }
 
+// offer is the part of that which c may be given.
+func (v *view) offer(c *consumer) (control *progress, ordinary []*progress) {
+	subscribed := c.wants(v.box.name) || c.wants(broker.Wildcard) && !v.group.hasNamedSubscriber(v.box.name)
+	switch holder := v.holder(); {
+	case holder != c && (holder != nil || !subscribed):
+		return nil, nil
+	case !subscribed:
+		return v.next(0)
+	case c.push:
+		return v.next(1)
+	default:
+		return v.next(v.group.settings.Window)
+	}
+}
+
 func (v *view) deliver(p *progress, c *consumer, period time.Duration) *lease {
 	l := &lease{view: v, progress: p, holder: c, attempt: p.paid + 1, period: period, since: time.Now(), until: time.Now().Add(period)}
 	p.latest, p.lease, p.retryAt = l, l, time.Time{}
-	v.reached = max(v.reached, p.offset)
+	if p.begun = true; !p.control {
+		v.notice(func(earlier *progress) bool { return earlier.offset < p.offset })
+	}
 	v.group.stats.Delivered++
 	v.group.stats.WaitedMicroseconds += time.Since(p.sentAt).Microseconds()
 	return l
@@ -159,17 +197,21 @@ func (l *lease) renewed() bool { return l.holder.push && !l.view.superseded(l.pr
 
 func (l *lease) works() bool { return l.progress.latest == l }
 
-func (p *progress) settle() { p.settled, p.latest, p.lease = true, nil, nil }
+func (p *progress) settle(fate broker.Status) {
+	p.settled, p.fate, p.latest, p.lease = true, fate, nil, nil
+}
 
-// supersede makes stop the boundary.
-func (v *view) supersede(stop *message) (skipped int, inFlight []string) {
-	v.group.superseded.most += int64(v.foreign())
-	for _, p := range v.open() {
+// supersede cancels what is below the boundary of stop, and every earlier control message.
+func (v *view) supersede(stop *message) (skipped tally, inFlight []string) {
+	for _, p := range v.where(func(p *progress) bool { return p.message != stop && (p.control || p.offset < stop.boundary()) }) {
 		switch {
-		case p.message == stop:
+		case p.unnoticed:
+			p.overtake(broker.StatusSuperseded, &v.group.superseded)
+			skipped.add(false, true)
+		case p.settled:
 		case p.lease == nil:
 			v.passOver(p)
-			skipped++
+			skipped.add(true, true)
 		default:
 			if p.lease.renewed() {
 				p.lease.until = time.Now().Add(p.lease.period)
@@ -177,7 +219,7 @@ func (v *view) supersede(stop *message) (skipped int, inFlight []string) {
 			inFlight = append(inFlight, p.request.ID)
 		}
 	}
-	v.stop = stop
+	v.stop, v.floor = stop, max(v.floor, stop.boundary())
 	return skipped, inFlight
 }
 
@@ -190,7 +232,7 @@ func (v *view) takeBack(p *progress) {
 }
 
 func (v *view) passOver(p *progress) {
-	p.settle()
+	p.settle(broker.StatusSuperseded)
 	v.group.superseded.add(true, true)
 }
 
@@ -218,7 +260,10 @@ func (v *view) fail(l *lease, pays bool, delay time.Duration) {
 // the messages in order and with one consumer.
 func (v *view) mayExtend(l *lease) bool {
 	return l.progress.lease == l || l.lapsed && !slices.ContainsFunc(v.open(), func(p *progress) bool {
-		return p.offset < l.progress.offset && (p.lease == nil || p.lease.holder != l.holder)
+		if p.lease != nil {
+			return p.lease.holder != l.holder
+		}
+		return p.offset < l.progress.offset && p.control == l.progress.control
 	})
 }
 
@@ -240,7 +285,7 @@ func (v *view) backoff(attempt int) time.Duration {
 }
 
 func (v *view) deadLetter(p *progress, attempts int) {
-	p.settle()
+	p.settle(broker.StatusDead)
 	v.group.dead = append(v.group.dead, deadLetter{v.box.name, p.offset, p.request.ID, attempts})
 	v.group.stats.DeadLettered++
 }
@@ -269,22 +314,24 @@ func (v *view) voidReceipts() {
 }
 
 func (v *view) rewind(to mailbox.Position) {
-	target := v.box.resolve(to)
+	target := max(v.box.resolve(to), v.floor)
 	v.voidReceipts()
 	for msg, p := range v.of {
-		if !p.settled && v.superseded(msg) {
+		switch {
+		case !p.settled && v.superseded(msg):
 			v.passOver(p)
+		case msg.control && p.settled:
+		case msg.control || msg.offset >= target:
+			v.admit(msg)
+		case p.unnoticed:
+			p.overtake(broker.StatusSkipped, &v.group.skipped)
+		case !p.settled:
+			p.settle(broker.StatusSkipped)
+			v.group.skipped.add(true, true)
 		}
-		if msg.offset < target && msg != v.stop {
-			v.group.skipped.add(!p.settled, !p.settled || v.mayCount(msg))
-		}
-		settled := msg.offset < target || v.superseded(msg) || !v.addressed(msg)
-		if msg == v.stop {
-			settled = p.settled
-		}
-		v.of[msg] = &progress{message: msg, settled: settled}
+		v.of[msg] = new(*v.of[msg]) // so that an old lease knows that it is from before
 	}
-	v.reached = 0
+	v.expire()
 }
 
 func (b *box) resolve(to mailbox.Position) uint64 {

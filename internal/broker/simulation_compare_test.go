@@ -15,6 +15,9 @@ import (
 func (s *simulation) followHousekeeping() {
 	synctest.Wait()
 	m := s.model
+	// What a group has begun on expires on time, but retention may have come just before that.
+	m.eachView((*view).expire)
+	defer m.eachView(func(v *view) { v.notice(func(p *progress) bool { return p.begun }) })
 	m.noteWhatIsDue()
 	for _, b := range inOrder(m.boxes) {
 		if !b.expiry.due() && (len(b.messages) == 0 || !b.messages[0].retention.due()) {
@@ -47,12 +50,13 @@ func (s *simulation) followRetention(b *box) {
 	msg := b.messages[0]
 	s.tell("retention has removed %s@%d", b.name, msg.offset)
 	s.equal("it was due to", msg.retention.due(), true)
-	s.model.lostToClock.add(b.unread(msg))
+	s.model.lostToClock.add(unread(b.audience(), msg))
 	for _, v := range b.views {
-		v.of[msg].settle()
+		v.of[msg].settle("")
 		delete(v.of, msg)
 	}
 	b.messages = b.messages[1:]
+	b.steers = slices.DeleteFunc(b.steers, func(steer *message) bool { return steer == msg })
 	s.reach("retention", true)
 }
 
@@ -79,6 +83,7 @@ func (s *simulation) compare() {
 	for _, g := range inOrder(s.model.groups) {
 		s.compareGroup(g)
 	}
+	s.compareReplies()
 }
 
 func (s *simulation) compareMailbox(b *box) (size int64) {
@@ -90,9 +95,10 @@ func (s *simulation) compareMailbox(b *box) (size int64) {
 	s.equal("the number of messages in "+b.name, len(stored), len(b.messages))
 	var bodies int64
 	for i, msg := range b.messages {
-		s.checkMessage(stored[i], msg)
+		s.checkMessage(stored[i], msg, msg.boundary())
 		bodies += int64(len(msg.request.Body))
 	}
+	s.compareStatuses(b, stored)
 	s.between("the size of "+b.name, got.Bytes, bodies, bodies+64*int64(len(stored)))
 
 	for _, cursor := range got.Cursors {
@@ -101,15 +107,15 @@ func (s *simulation) compareMailbox(b *box) (size int64) {
 			s.t.Fatalf("%s should not exist", what)
 		}
 		open := v.open()
-		s.between(what+": backlog", cursor.Backlog, int64(len(open)), int64(len(open)+v.foreign()))
+		s.between(what+": backlog", cursor.Backlog, int64(len(open)), int64(len(open)+v.unnoticed()))
 		s.equal(what+": in flight", cursor.InFlight, len(v.inFlight()))
 		if holder := v.holder(); holder != nil {
 			s.equal(what+": holder", cursor.Holder, holder.name)
 		}
-		if v.foreign() == 0 {
+		if v.unnoticed() == 0 {
 			head := b.end
 			if len(open) > 0 {
-				head = open[0].offset
+				head = v.head().offset
 			}
 			s.equal(what+": head", cursor.Head, head)
 			s.equal(what+": state", cursor.State, v.state())
@@ -118,13 +124,18 @@ func (s *simulation) compareMailbox(b *box) (size int64) {
 	return got.Bytes
 }
 
-func (s *simulation) checkMessage(got broker.Message, msg *message) {
+func (s *simulation) checkMessage(got broker.Message, msg *message, boundary uint64) {
 	s.equal("the message", []any{got.ID, got.Mailbox, got.Offset}, []any{msg.request.ID, msg.request.Mailbox, msg.offset})
 	s.equal("the body of "+got.ID, string(got.Body), string(msg.request.Body))
 	s.equal("the age of "+got.ID, age(got.SentAt), time.Since(msg.sentAt))
-	s.equal("whether "+got.ID+" is a control message", got.Control == "supersede", msg.control)
-	if msg.control {
-		s.equal("the boundary of "+got.ID, got.Boundary, msg.offset)
+	s.equal("the expiry of "+got.ID, got.ExpiresAt.Std(), msg.expiresAt.UTC())
+	switch {
+	case msg.isStop():
+		s.equal("the control and boundary of "+got.ID, []any{got.Control, got.Boundary}, []any{"supersede", boundary})
+	case msg.isSteer():
+		s.equal("the control and boundary of "+got.ID, []any{got.Control, got.Boundary}, []any{"steer", 0})
+	default:
+		s.equal("the control of "+got.ID, got.Control, "")
 	}
 }
 
@@ -135,7 +146,8 @@ func (s *simulation) compareGroup(g *group) {
 	s.between("the ready mailboxes of "+g.name, got.ReadyMailboxes, want.ReadyMailboxes, most.ReadyMailboxes)
 	s.between("the messages superseded for "+g.name, got.Superseded, g.superseded.least, g.superseded.most)
 	s.between("the messages skipped for "+g.name, got.Skipped, g.skipped.least, g.skipped.most)
-	want.Backlog, want.ReadyMailboxes = got.Backlog, got.ReadyMailboxes
+	s.between("the messages expired for "+g.name, got.Expired, g.expired.least, g.expired.most)
+	want.Backlog, want.ReadyMailboxes, want.Expired = got.Backlog, got.ReadyMailboxes, got.Expired
 	want.OldestReadyAge, want.Superseded, want.Skipped = got.OldestReadyAge, got.Superseded, got.Skipped
 	for _, sum := range []*int64{&got.WaitedMicroseconds, &got.WorkedMicroseconds} { // stamps run nanoseconds ahead of the clock
 		*sum = (time.Duration(*sum) * time.Microsecond).Round(time.Second).Microseconds()
@@ -154,7 +166,7 @@ func (s *simulation) compareGroup(g *group) {
 	busy := s.group(g.name).cursors("", 0)
 	for _, v := range s.model.viewsOf(g) {
 		listed := slices.ContainsFunc(busy, func(c broker.Cursor) bool { return c.Mailbox == v.box.name })
-		if v.foreign() == 0 {
+		if v.unnoticed() == 0 {
 			s.equal("whether "+g.name+" lists "+v.box.name+" as having work", listed, v.state() != broker.Idle)
 		}
 	}

@@ -119,6 +119,9 @@ func (s *simulation) receive(g *group, c *consumer, limit int, period time.Durat
 		offered[d.Mailbox] = offered[d.Mailbox][1:]
 		s.reach("control message to the holder", p.control && v.holder() == c)
 		s.reach("control message retried", p.control && p.paid > 0)
+		s.reach("steer to the holder", p.isSteer() && v.holder() == c)
+		s.reach("steer ahead of the queue", p.isSteer() && v.open()[0].lease == nil && v.open()[0] != p)
+		s.reach("message beside a later steer", !p.control && slices.ContainsFunc(v.inFlight(), (*progress).isSteer))
 		s.reach("window of several", !p.control && v.holder() == c)
 		s.reach("redelivery", p.paid > 0)
 		s.reach("wildcard delivery", c.wants(broker.Wildcard))
@@ -126,7 +129,7 @@ func (s *simulation) receive(g *group, c *consumer, limit int, period time.Durat
 
 		l := v.deliver(p, c, period)
 		l.receipt = d.Receipt
-		s.checkMessage(d.Message, p.message)
+		s.checkMessage(d.Message, p.message, v.floor)
 		s.equal("the attempt", d.Attempt, l.attempt)
 		s.equal("the lease", time.Until(d.LeaseUntil), period)
 		leases = append(leases, l)
@@ -135,16 +138,24 @@ func (s *simulation) receive(g *group, c *consumer, limit int, period time.Durat
 	return leases
 }
 
-// settleOne uses a receipt: mostly one in flight, but also recent and old ones.
-func (s *simulation) settleOne() {
+// someLease mostly returns one whose receipt works, but also recent and old ones, or nil.
+func (s *simulation) someLease() *lease {
 	leases := s.leases[max(0, len(s.leases)-pick(s, 5, 5, 1000)):]
 	if !s.oneIn(4) {
 		leases = slices.DeleteFunc(slices.Clone(s.leases), func(l *lease) bool { return !l.works() })
 	}
 	if len(leases) == 0 {
+		return nil
+	}
+	return pick(s, leases...)
+}
+
+func (s *simulation) settleOne() {
+	l := s.someLease()
+	if l == nil {
 		return
 	}
-	s.settleLease(pick(s, leases...), broker.Settle{
+	s.settleLease(l, broker.Settle{
 		Action: pick(s, broker.Ack, broker.Ack, broker.Ack, broker.Ack, broker.Nack, broker.Nack, broker.Suspend, broker.Extend, broker.Reject),
 		Delay:  pick(s, nil, nil, new(time.Duration(0)), new(7*time.Second)),
 		Lease:  pick[time.Duration](s, 0, 9) * time.Second,
@@ -177,10 +188,11 @@ func (s *simulation) settleLease(l *lease, req broker.Settle) {
 	superseded := v.superseded(p.message)
 	s.equal("superseded", got.Superseded, superseded)
 	s.reach("late receipt", p.lease == nil)
+	s.reach("settled after its ttl", p.outlived())
 
 	switch req.Action {
 	case broker.Ack:
-		p.settle()
+		p.settle(broker.StatusAcked)
 		l.acked = true
 		g.stats.Acked++
 		g.stats.WorkedMicroseconds += time.Since(l.since).Microseconds()

@@ -22,6 +22,9 @@ func (s *simulation) newMessage() broker.Outgoing {
 	if s.oneIn(3) {
 		out.RequestID = fmt.Sprint("r", s.serial)
 	}
+	if s.oneIn(s.ttlEvery) {
+		out.TTL = s.someTTL()
+	}
 	return out
 }
 
@@ -35,14 +38,6 @@ func (s *simulation) sendSome() {
 	}
 }
 
-func (s *simulation) supersedeOne() {
-	msg := &message{request: s.newMessage(), control: true}
-	if s.oneIn(2) {
-		msg.audience = s.someGroup().name
-	}
-	s.submit(msg)
-}
-
 // repeatOne sends an earlier message again, now and then with a difference.
 func (s *simulation) repeatOne() {
 	if len(s.sent) == 0 {
@@ -52,7 +47,7 @@ func (s *simulation) repeatOne() {
 	if earlier.audience != "" && s.model.groups[earlier.audience] == nil {
 		return
 	}
-	again := &message{request: earlier.request, control: earlier.control, audience: earlier.audience}
+	again := &message{request: earlier.request, control: earlier.control, audience: earlier.audience, fence: earlier.fence}
 	if again.request.RequestID != "" && s.oneIn(2) {
 		again.request.ID = s.newMessage().ID
 	}
@@ -62,20 +57,20 @@ func (s *simulation) repeatOne() {
 	s.submit(again)
 }
 
-func (s *simulation) submit(msg *message) {
-	if !msg.control {
-		s.checkSent(msg, s.sendBatch(msg.request)[0])
-		return
+func (s *simulation) submit(msg *message) { s.checkSent(msg, s.sendBatch(msg.request)[0]) }
+
+func describeOrders(o broker.Orders) string {
+	text := fmt.Sprintf("supersede=%q steer=%q if_idle=%q fence=%t ttl=%v", o.Supersede, o.Steer, o.IfIdle, o.Fence != "", o.TTL)
+	if o.Through != nil {
+		text += fmt.Sprint(" through=", *o.Through)
 	}
-	result, err := s.Supersede(s.ctx, topic, msg.audience, msg.request)
-	result.Err = err
-	s.checkSent(msg, result)
+	return text
 }
 
 func (s *simulation) checkSent(msg *message, got broker.Sent) {
 	out := msg.request
-	s.tell("send %s/%s to %s, control=%t for %q: %+v %+v", out.ID, out.RequestID, out.Mailbox, msg.control, msg.audience, got, got.Supersede)
-	if first := s.model.original(out, msg.control); first != nil {
+	s.tell("send %s/%s to %s, %s: %s", out.ID, out.RequestID, out.Mailbox, describeOrders(out.Orders), describeSent(got))
+	if first := s.model.original(out); first != nil {
 		if string(first.request.Body) != string(out.Body) {
 			s.refused(got.Err, fault.IDConflict)
 			s.reach("conflict", true)
@@ -85,8 +80,14 @@ func (s *simulation) checkSent(msg *message, got broker.Sent) {
 		want.Duplicate = true
 		s.equal("the result of a repeat", describeSent(got), describeSent(want))
 		s.reach("duplicate send", !msg.control)
-		s.reach("duplicate supersede", msg.control)
+		s.reach("duplicate supersede", msg.isStop())
+		s.reach("duplicate whose condition has failed", len(s.model.refusal(msg)) > 0)
 		s.reach("duplicate after expiry", s.model.boxes[out.Mailbox] == nil)
+		return
+	}
+	if codes := s.model.refusal(msg); codes != nil {
+		s.refused(got.Err, codes...)
+		s.reach("send refused as "+string(codes[0]), true)
 		return
 	}
 	s.ok(got.Err)
@@ -95,50 +96,24 @@ func (s *simulation) checkSent(msg *message, got broker.Sent) {
 		b = s.newBox(out.Mailbox, got.Offset)
 	}
 	want := broker.Sent{ID: out.ID, Offset: b.end}
-	if msg.audience != "" {
-		b.viewFor(s.model.groups[msg.audience])
+	if v := b.views[out.IfIdle]; v != nil {
+		s.reach("idle but for an expired message", v.unnoticed() > 0)
+		v.notice(func(*progress) bool { return true })
 	}
-	s.model.append(b, msg)
-	if msg.control {
+	if msg.audience != "" {
+		b.viewFor(s.model.groups[msg.audience]).notice(func(p *progress) bool { return p.begun })
+	}
+	switch s.model.append(b, msg); {
+	case msg.isStop():
 		want.Supersede = s.checkSuperseded(b, msg, got.Supersede)
+	case msg.isSteer():
+		if s.model.stats.Steers++; msg.audience == "" {
+			b.steers = append(b.steers[max(0, len(b.steers)-maxSteers+1):], msg)
+		}
 	}
 	s.equal("the result", describeSent(got), describeSent(want))
 	msg.result = got
 	s.sent = append(s.sent, msg)
-}
-
-func (s *simulation) checkSuperseded(b *box, stop *message, got *broker.Superseded) *broker.Superseded {
-	want := &broker.Superseded{Boundary: stop.offset}
-	var least, most int
-	for _, v := range inOrder(b.views) {
-		if v.addressed(stop) {
-			foreign := v.foreign()
-			skipped, inFlight := v.supersede(stop)
-			least, most = max(least, skipped), max(most, skipped+foreign)
-			want.InFlight = append(want.InFlight, inFlight...)
-		}
-	}
-	if len(b.views) == 0 { // what a future group loses
-		from := b.first()
-		if b.stopAll != nil {
-			from = max(from, b.stopAll.offset)
-		}
-		least, most = int(stop.offset-from), int(stop.offset-from)
-	}
-	if stop.audience == "" {
-		b.stopAll = stop
-	}
-	s.model.stats.Supersedes++
-	s.between("skipped", int64(got.Skipped), int64(least), int64(most))
-	want.Skipped = got.Skipped
-	slices.Sort(want.InFlight)
-	want.InFlight = slices.Compact(want.InFlight)
-
-	s.reach("supersede for all", stop.audience == "")
-	s.reach("supersede for one group", stop.audience != "")
-	s.reach("supersede skipped a backlog", least > 1)
-	s.reach("supersede met work in flight", len(want.InFlight) > 0)
-	return want
 }
 
 // newBox takes the broker's word for a first offset that was never used.
@@ -194,7 +169,8 @@ func (s *simulation) rewindOne() {
 	for _, v := range views {
 		v.rewind(to)
 		s.reach("rewind", true)
-		s.reach("rewind met a boundary", v.stop != nil && v.box.resolve(to) < v.stop.offset)
+		s.reach("rewind met a boundary", v.box.resolve(to) < v.floor)
+		s.reach("rewind kept a steer", v.waitingSteers() > 0)
 	}
 }
 
@@ -212,7 +188,7 @@ func (s *simulation) releaseOne() {
 		return
 	}
 	s.ok(err)
-	head := v.open()[0]
+	head := v.head()
 	s.equal("the released offset", offset, head.offset)
 	for _, p := range v.open() {
 		if p == head || !p.control {

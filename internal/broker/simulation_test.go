@@ -3,6 +3,7 @@ package broker_test
 import (
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -55,6 +56,13 @@ func TestSimulation(t *testing.T) {
 		"rewind", "rewind met a boundary", "mailbox deleted", "group deleted", "leave with work in flight",
 		"expiry", "retention", "unsettled message removed",
 		"restart with work in flight", "power cut with work in flight", "power cut during a write",
+		"through kept a message", "through kept one in flight", "through spared a group", "through below an earlier boundary",
+		"steer to the holder", "steer ahead of the queue", "message beside a later steer", "supersede skipped a steer", "rewind kept a steer",
+		"steer withdrawn", "retry withdrawn", "withdrawn twice", "withdraw refused as too_late", "withdraw refused as message_not_found",
+		"send refused as busy", "send refused as fenced", "send refused as too_late", "send refused as message_not_found",
+		"send refused as too_many_steers", "duplicate whose condition has failed", "idle but for an expired message", "settled after its ttl",
+		"fence across topics", "fence passed for a child", "fence passed though lapsed", "fence superseded",
+		"status queued", "status in_flight", "status acked", "status superseded", "status skipped", "status withdrawn", "status expired", "status dead",
 	} {
 		if reached[state] == 0 {
 			t.Errorf("no history reached %q", state)
@@ -72,15 +80,20 @@ type simulation struct {
 	sent    []*message
 	leases  []*lease
 	serial  int
-	story   []string
-	reached map[string]int
+	replied int
+	// ttlEvery is how seldom a message has a ttl. Without any, every figure is exact.
+	ttlEvery int
+	story    []string
+	reached  map[string]int
 }
 
 func simulate(t *testing.T, seed uint64, reached map[string]int) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &simulation{dice: rand.New(rand.NewPCG(seed, 0)), reached: reached}
 		s.rig = newRig(t, memory(pick[int64](s, 4<<10, 32<<10, 0)), shards(pick(s, 1, 2, 3)))
-		s.names = []string{"a", "b", "c", "d", "e", "f"}[:pick(s, 1, 2, 3, 6)]
+		s.names = []string{"a", "a~1", "b", "c", "d", "e"}[:pick(s, 1, 2, 3, 6)]
+		s.ttlEvery = pick(s, 2, 6, math.MaxInt)
+		s.ok(errOf(s.PutTopic(s.ctx, replies, broker.TopicPatch{})))
 		s.model = newModel(mailbox.Policy{
 			Expiration:    pick[time.Duration](s, 21, 45, 301) * time.Second,
 			Retention:     pick[time.Duration](s, 0, 33, 71) * time.Second,
@@ -131,7 +144,8 @@ func (s *simulation) step() {
 		weight int
 		do     func()
 	}{
-		{40, s.sendSome}, {12, s.supersedeOne}, {8, s.repeatOne},
+		{34, s.sendSome}, {14, s.supersedeOne}, {8, s.repeatOne},
+		{10, s.steerSome}, {10, s.withdrawOne}, {8, s.sendIfIdle}, {10, s.sendFenced},
 		{70, s.receiveSome}, {60, s.settleOne}, {8, s.subscribeOne}, {2, s.leaveOne},
 		{4, s.rewindOne}, {2, s.releaseOne}, {1, s.deleteOneMailbox}, {1, s.deleteOneGroup},
 		{20, s.passTime}, {1, s.restartCleanly}, {2, s.cutPower},
@@ -234,6 +248,9 @@ func (s *simulation) drain() {
 			}
 		}
 		s.receive(g, healthy, 10, 0)
+		for _, v := range s.model.viewsOf(g) {
+			v.notice(func(*progress) bool { return true })
+		}
 	}
 	s.compare()
 	for len(s.model.boxes) > 0 {

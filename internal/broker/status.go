@@ -47,7 +47,7 @@ func (b *Broker) Statuses(ctx context.Context, topic, name string, messages []Me
 	}
 	from := messages[0].Offset
 	history, err := shard.Do(ctx, b.shardOf(name), shard.Statuses{Topic: t.id(), Mailbox: name, From: from, To: from + uint64(len(messages))})
-	for _, id := range history.Groups {
+	for id, next := range history.Next {
 		g := b.catalog.groupByID(id)
 		if g == nil || b.need(ctx, access.Read, topic, name, g.record.Load().name) != nil {
 			continue
@@ -56,6 +56,9 @@ func (b *Broker) Statuses(ctx context.Context, topic, name string, messages []Me
 		history.Spans.Paint(id, from, painted)
 		for i := range messages {
 			m := &messages[i]
+			if m.Control == "" && m.Offset >= next && painted[i] != mailbox.IsWithdrawn {
+				painted[i] = mailbox.IsQueued
+			}
 			if painted[i] == mailbox.IsQueued && m.ExpiresAt != 0 && m.ExpiresAt <= now() { // its cursor will find that out
 				painted[i] = mailbox.IsExpired
 			}

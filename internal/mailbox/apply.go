@@ -86,7 +86,7 @@ func (s *Step) eachCursor(change func(*Cursor)) {
 func (s *Step) applyAppended(e *Event) {
 	m, message := s.Box, &e.Message
 	if message.Kind != Ordinary {
-		s.applyControl(message)
+		s.applyControl(message, e.Spared)
 	}
 	for i := range m.Cursors {
 		switch c := &m.Cursors[i]; {
@@ -132,9 +132,9 @@ func (s *Step) applyTrimmed(e *Event) {
 	s.count(0, LostToRetention, e.N)
 }
 
-// newCursor returns a cursor at start, or at the floor, with the control messages that it is
-// owed of those sent since a time.
-func (m *Mailbox) newCursor(group GroupID, start uint64, since Time) Cursor {
+// NewCursor returns a cursor at start, or at the floor, with the control messages that it is
+// owed of those sent since a time. It is not added to m.
+func (m *Mailbox) NewCursor(group GroupID, start uint64, since Time) Cursor {
 	// The group's work has been waiting since it was sent, not since now.
 	c := Cursor{Group: group, Next: m.nextTurn(max(start, m.Floor)), Floor: m.Floor, Stop: m.Stop, Since: max(m.FirstAt, m.CreatedAt)}
 	for _, control := range m.owed {
@@ -142,7 +142,7 @@ func (m *Mailbox) newCursor(group GroupID, start uint64, since Time) Cursor {
 			c.Since = max(c.Since, control.sentAt)
 		}
 		if control.sentAt >= since {
-			c.Open = append(c.Open, Delivery{Offset: control.offset, SentAt: control.sentAt, Control: true})
+			c.Open = append(c.Open, Delivery{Offset: control.offset, SentAt: control.sentAt, ExpiresAt: control.expiresAt, Control: true})
 		}
 	}
 	return c
@@ -150,22 +150,24 @@ func (m *Mailbox) newCursor(group GroupID, start uint64, since Time) Cursor {
 
 func (s *Step) applyOpened(e *Event) {
 	m := s.Box
-	c := m.newCursor(e.Group, e.Offset, e.Time)
+	c := m.NewCursor(e.Group, e.Offset, e.Time)
 	c.Epoch = e.Epoch
 	m.Cursors = append(m.Cursors, c)
 
-	// It misses all below the floor, the control messages below the first that it gets, and what it starts beyond.
-	floor, missed := max(m.First, m.Floor), m.End
-	if len(c.Open) > 0 {
-		missed = c.Open[0].Offset
-	}
-	s.count(c.Group, SupersededMessages, int64(floor-m.First-m.withdrawn.count(m.First, floor)))
+	// It misses all below the floor, the control messages that it does not get, and what it starts beyond.
+	floor := max(m.First, m.Floor)
+	s.count(c.Group, SupersededMessages, m.turns(m.First, floor))
 	s.note(c.Group, m.First, floor, IsSuperseded)
+	var gets runs
+	for i := range c.Open {
+		gets.add(c.Open[i].Offset)
+	}
 	for _, r := range m.controls.above(floor) {
-		from, to := max(r.from, floor), min(r.to, missed)
-		stop := min(max(m.Stop, from+1)-1, to)
-		s.note(c.Group, from, stop, IsSuperseded)
-		s.note(c.Group, max(from, stop), to, IsSkipped)
+		gets.gaps(max(r.from, floor), r.to, func(from, to uint64) {
+			stop := min(max(m.Stop, from+1)-1, to)
+			s.note(c.Group, from, stop, IsSuperseded)
+			s.note(c.Group, stop, to, IsSkipped)
+		})
 	}
 	s.count(c.Group, Skipped, int64(len(m.owed)-len(c.Open)))
 	s.passOver(c.Group, floor, c.Next, IsSkipped, Skipped)
@@ -176,6 +178,9 @@ func (s *Step) applyToCursor(c *Cursor, e *Event) {
 	case Rewound:
 		s.applyRewound(c, e)
 	case Passed:
+		if e.Cause == ByTTL {
+			s.passOver(c.Group, c.Next, e.Offset, IsExpired, Expired)
+		}
 		c.Next = e.Offset
 	case Leased:
 		s.applyLeased(c, e)
@@ -210,7 +215,7 @@ func (s *Step) applyRewound(c *Cursor, e *Event) {
 			s.count(c.Group, SupersededMessages, 1)
 			s.note(c.Group, d.Offset, d.Offset+1, IsSuperseded)
 		case d.Control:
-			control = append(control, Delivery{Offset: d.Offset, SentAt: d.SentAt, Control: true})
+			control = append(control, Delivery{Offset: d.Offset, SentAt: d.SentAt, ExpiresAt: d.ExpiresAt, Control: true})
 		case d.Offset < e.Offset:
 			s.count(c.Group, Skipped, 1)
 			s.note(c.Group, d.Offset, d.Offset+1, IsSkipped)
@@ -226,7 +231,7 @@ func (s *Step) applyRewound(c *Cursor, e *Event) {
 func (s *Step) applyLeased(c *Cursor, e *Event) {
 	i, open := c.find(e.Offset)
 	if !open {
-		c.Open = slices.Insert(c.Open, i, Delivery{Offset: e.Offset, SentAt: e.Time})
+		c.Open = slices.Insert(c.Open, i, Delivery{Offset: e.Offset, SentAt: e.Time, ExpiresAt: e.ExpiresAt})
 		c.Next = e.Offset + 1
 	}
 	d := &c.Open[i]

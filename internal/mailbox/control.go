@@ -20,20 +20,34 @@ func NewControl(content *Content, requestID string, kind Kind, audience GroupID,
 }
 
 // CheckControl refuses a supersede that comes too late for the message that it names, and a steer
-// too many. A mailbox that does not exist would start at base.
-func (m *Mailbox) CheckControl(d *Draft, base uint64) error {
-	if d.Through != 0 {
-		if err := m.checkSent(d.Through-1, base); err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(m.audience(d.Audience), func(c Cursor) bool { return m.isOpen(&c, d.Through-1) }) {
-			return fault.New(fault.TooLate, "message %d of mailbox %q has settled, so there is nothing to cancel", d.Through-1, m.Name)
+// too many. only is the cursor that its group has or would start with, or nil if it is for every
+// group. A mailbox that does not exist would start at base.
+func (s *Step) CheckControl(d *Draft, only *Cursor, base uint64) (done bool, err error) {
+	m := s.Box
+	cursors := m.audience(0)
+	if only != nil {
+		cursors = []Cursor{*only}
+	}
+	if d.Kind == Steer && slices.ContainsFunc(cursors, func(c Cursor) bool { return c.waitingSteers(s.Now) >= MaxSteers }) {
+		return true, fault.New(fault.TooManySteers, "mailbox %q already has %d steers waiting; a supersede clears them", m.Name, MaxSteers)
+	}
+	if d.Through == 0 {
+		return true, nil
+	}
+	if err := m.checkSent(d.Through-1, base); err != nil {
+		return true, err
+	}
+	reaches := false
+	for i := range cursors { // all of them, so that foresee has nothing to load
+		open, done := s.awaits(&cursors[i], d.Through-1)
+		if reaches = reaches || open; !done {
+			return false, nil
 		}
 	}
-	if d.Kind == Steer && slices.ContainsFunc(m.audience(d.Audience), func(c Cursor) bool { return c.waitingSteers() >= MaxSteers }) {
-		return fault.New(fault.TooManySteers, "mailbox %q already has %d steers waiting; a supersede clears them", m.Name, MaxSteers)
+	if !reaches {
+		return true, fault.New(fault.TooLate, "message %d of mailbox %q has settled, so there is nothing to cancel", d.Through-1, m.Name)
 	}
-	return nil
+	return true, nil
 }
 
 func (m *Mailbox) checkSent(offset, base uint64) error {
@@ -52,39 +66,33 @@ func (m *Mailbox) audience(group GroupID) []Cursor {
 	if group == 0 && len(m.Cursors) > 0 {
 		return m.Cursors
 	}
-	return []Cursor{m.newCursor(group, m.First, 0)}
+	return []Cursor{m.NewCursor(group, m.First, 0)}
 }
 
-// isOpen reports whether c's group has yet to settle the message at offset.
-func (m *Mailbox) isOpen(c *Cursor, offset uint64) bool {
-	return c.delivery(offset) != nil || offset >= c.Next && offset < m.End && m.nextTurn(offset) == offset
-}
-
-func (c *Cursor) waitingSteers() (n int) {
+func (c *Cursor) waitingSteers(now Time) (n int) {
 	for i := range c.Open {
-		if d := &c.Open[i]; d.Control && d.Offset >= c.Stop && !d.InFlight {
+		if d := &c.Open[i]; d.Control && d.Offset >= c.Stop && !d.InFlight && !d.isExpired(now) {
 			n++
 		}
 	}
 	return n
 }
 
-// reaches reports whether a control message that is being appended is for c's group.
-func (m *Mailbox) reaches(c *Cursor, control *Message) bool {
-	return control.isFor(c.Group) && (control.Through == 0 || m.isOpen(c, control.Through-1))
-}
-
 // foresee works out what a supersede is about to do, and gives those whom it cancels time to stop.
-func (s *Step) foresee(control *Message, result *Accepted) {
+// It returns the groups that it comes too late for.
+func (s *Step) foresee(control *Message, result *Accepted) (spared []GroupID) {
 	m, listed := s.Box, map[uint64]bool{}
-	cursors := m.Cursors
-	if len(cursors) == 0 {
-		cursors = m.audience(0)
-	}
+	cursors := m.audience(0)
 	for i := range cursors {
 		c := &cursors[i]
-		if !m.reaches(c, control) {
+		if !control.isFor(c.Group) {
 			continue
+		}
+		if control.Through != 0 {
+			if open, _ := s.awaits(c, control.Through-1); !open {
+				spared = append(spared, c.Group)
+				continue
+			}
 		}
 		skipped := m.turns(c.Next, control.Boundary())
 		for j := range c.Open {
@@ -100,18 +108,20 @@ func (s *Step) foresee(control *Message, result *Accepted) {
 		}
 		result.Skipped = max(result.Skipped, uint64(skipped))
 	}
+	return spared
 }
 
 // applyControl is the whole of a supersede or a steer. Its cost depends on the windows, never on
 // the backlog.
-func (s *Step) applyControl(control *Message) {
+func (s *Step) applyControl(control *Message, spared []GroupID) {
 	m := s.Box
 	for i := range m.Cursors {
 		c := &m.Cursors[i]
-		if !m.reaches(c, control) {
-			if control.isFor(c.Group) {
-				s.note(c.Group, control.Offset, control.Offset+1, IsSkipped)
-			}
+		if !control.isFor(c.Group) {
+			continue
+		}
+		if slices.Contains(spared, c.Group) {
+			s.note(c.Group, control.Offset, control.Offset+1, IsSkipped)
 			continue
 		}
 		before := m.State(c)
@@ -121,7 +131,7 @@ func (s *Step) applyControl(control *Message) {
 			s.passOver(c.Group, c.Next, c.Floor, IsSuperseded, SupersededMessages)
 			c.Next = m.nextTurn(max(c.Next, c.Floor))
 		}
-		c.Open = append(c.Open, Delivery{Offset: control.Offset, SentAt: control.SentAt, Control: true})
+		c.Open = append(c.Open, Delivery{Offset: control.Offset, SentAt: control.SentAt, ExpiresAt: control.Content.ExpiresAt(), Control: true})
 		s.noteState(c, before)
 	}
 	if m.controls.add(control.Offset); control.Audience == 0 {
@@ -137,7 +147,7 @@ func (m *Mailbox) owe(control *Message) {
 	if control.Kind == Supersede {
 		m.Floor, m.Stop, m.owed = max(m.Floor, control.Boundary()), control.Offset+1, nil
 	}
-	m.owed = append(m.owed, owedControl{control.Offset, control.SentAt})
+	m.owed = append(m.owed, owedControl{control.Offset, control.SentAt, control.Content.ExpiresAt()})
 	if first := slices.IndexFunc(m.owed, func(o owedControl) bool { return o.offset >= m.Stop }); first >= 0 && len(m.owed)-first > MaxSteers {
 		m.owed = slices.Delete(m.owed, first, first+1)
 	}
@@ -176,11 +186,11 @@ func (s *Step) Withdraw(offset uint64) (done bool, err error) {
 	for _, c := range m.audience(message.Audience) {
 		if d := c.delivery(offset); d != nil && d.InFlight {
 			return tooLate("is in flight; a supersede can cancel it")
-		} else if !m.isOpen(&c, offset) {
+		} else if open, _ := s.awaits(&c, offset); !open {
 			return tooLate("has settled")
 		}
 	}
-	if len(m.withdrawn)+len(m.withdrawnSteers) >= MaxWithdrawnRuns {
+	if len(m.withdrawn)+len(m.withdrawnSteers) >= MaxWithdrawnRuns && !m.withdrawalsFor(offset).adjoins(offset) {
 		return true, fault.New(fault.MailboxFull,
 			"mailbox %q stores %d separate stretches of withdrawn messages, which is the limit; retention makes room", m.Name, MaxWithdrawnRuns)
 	}
@@ -192,24 +202,33 @@ func (m *Mailbox) isWithdrawn(offset uint64) bool {
 	return m.withdrawn.has(offset) || m.withdrawnSteers.has(offset)
 }
 
+func (m *Mailbox) withdrawalsFor(offset uint64) *runs {
+	if m.controls.has(offset) {
+		return &m.withdrawnSteers
+	}
+	return &m.withdrawn
+}
+
 func (s *Step) applyWithdrew(offset uint64) {
 	m := s.Box
-	if m.controls.has(offset) {
-		m.withdrawnSteers.add(offset)
-	} else {
-		m.withdrawn.add(offset)
-	}
+	m.withdrawalsFor(offset).add(offset)
 	m.owed = slices.DeleteFunc(m.owed, func(o owedControl) bool { return o.offset == offset })
 	s.eachCursor(func(c *Cursor) { s.discard(c, IsWithdrawn, func(d *Delivery) bool { return d.Offset == offset }) })
 	s.count(0, Withdrawn, 1)
 }
 
-// IsBusy reports whether a group has an unsettled message. The group need not exist.
-func (s *Step) IsBusy(group GroupID) (busy, done bool) {
-	if c := s.Box.Cursor(group); c != nil && !s.catchUp(c) {
-		return false, false
+// IsBusy reports whether a group has an unsettled message. c is the cursor that it has or would
+// start with. After a load the search goes on from the offset that was missing.
+func (s *Step) IsBusy(c *Cursor, from uint64) (busy, done bool) {
+	if slices.ContainsFunc(c.Open, func(d Delivery) bool { return !d.isExpired(s.Now) }) {
+		return true, true
 	}
-	return s.Box.Backlog(&s.Box.audience(group)[0]) > 0, true
+	for offset := s.Box.nextTurn(max(c.Next, from)); offset < s.Box.End; offset = s.Box.nextTurn(offset + 1) {
+		if open, done := s.awaits(c, offset); open || !done {
+			return open, done
+		}
+	}
+	return false, true
 }
 
 // CheckFence refuses a receipt that is stale or superseded. epoch is that of its group's latest rewind.

@@ -40,6 +40,8 @@ type Delivery struct {
 	SentAt  Time
 	Control bool
 	ID      string
+	// ExpiresAt is its message's, so that it can be let go with no loading.
+	ExpiresAt Time
 
 	// Lease is the latest grant. Its receipt, Serial, outlives it.
 	Lease
@@ -82,6 +84,17 @@ func (d *Delivery) Attempt() int {
 		return d.Failures
 	}
 	return d.Failures + 1
+}
+
+// isExpired reports whether d is waiting, and has outlived its ttl.
+func (d *Delivery) isExpired(now Time) bool { return d.expiresAt() <= now }
+
+// expiresAt returns when d's ttl ends its waiting, or Never.
+func (d *Delivery) expiresAt() Time {
+	if d.InFlight || d.ExpiresAt == 0 {
+		return Never
+	}
+	return d.ExpiresAt
 }
 
 // A State sums up a cursor.

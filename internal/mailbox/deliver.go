@@ -71,6 +71,7 @@ func (s *Step) Peek(c *Cursor, work Work) (*Message, bool) {
 // backlog, as far as that takes no loading, and closes a ticket that is settled.
 func (s *Step) Tidy() {
 	for i := range s.Box.Cursors {
+		s.expireOpen(&s.Box.Cursors[i])
 		s.passLoaded(&s.Box.Cursors[i])
 	}
 	if m := s.Box; s.Topic.Layout == Ticket && m.Exists && m.Backlog(&m.Cursors[0]) == 0 {
@@ -82,7 +83,7 @@ func (s *Step) Tidy() {
 func (s *Step) Lease(c *Cursor, message *Message, lease Lease) *Delivery {
 	s.emit(Event{
 		Kind: Leased, Group: c.Group, Offset: message.Offset,
-		Lease: lease, ID: message.Content.ID(), Time: message.SentAt,
+		Lease: lease, ID: message.Content.ID(), Time: message.SentAt, ExpiresAt: message.Content.ExpiresAt(),
 	})
 	s.Box.dropSpentRuns()
 	d := c.delivery(message.Offset)

@@ -22,7 +22,7 @@ const (
 
 	Opened   // Group has a cursor at Offset
 	Rewound  // it moved to Offset
-	Passed   // it moved to Offset, over a message that is not for it
+	Passed   // it moved to Offset, over a message that is not for it, or some that have expired
 	Leased   // the message at Offset is in flight
 	Extended // its lease has a new term, and is in force again if it had ended
 	Returned // its lease ended, and it is still to be settled
@@ -64,9 +64,14 @@ type Event struct {
 	// was sent, when the first one left by a trim was sent, or how old a control
 	// message may be for an opened cursor to get it.
 	Time Time
+	// ExpiresAt is that of a message that is leased or has a ticket.
+	ExpiresAt Time
 	// Bytes is what a trim freed.
 	Bytes int64
 	Epoch uint64
+
+	// Spared lists the groups that have settled the message that a supersede names.
+	Spared []GroupID
 
 	ID          string
 	Lease       Lease
@@ -95,7 +100,9 @@ func (e *Event) Code(c *codec.Coder) {
 	case Configured:
 		codec.Optional(c, &e.Overrides, codeOverrides)
 	case Appended:
-		e.Message.Code(c)
+		if e.Message.Code(c); e.Message.Through != 0 {
+			codec.Slice(c, &e.Spared, codec.Uint)
+		}
 		codec.Fixed(c, &e.Fingerprint.ID)
 		codec.Fixed(c, &e.Fingerprint.Sum)
 	case Remembered:
@@ -116,6 +123,7 @@ func (e *Event) Code(c *codec.Coder) {
 		codec.Fixed(c, &e.Time)
 	case Issued:
 		codec.Fixed(c, &e.Time)
+		codec.Int(c, &e.ExpiresAt)
 		codec.Int(c, &e.Bytes)
 	case Closed:
 		codec.Uint(c, &e.Cause)
@@ -125,11 +133,14 @@ func (e *Event) Code(c *codec.Coder) {
 		codec.Int(c, &e.Time)
 	case Rewound:
 		codec.Uint(c, &e.Epoch)
-	case Passed, Woken:
+	case Passed:
+		codec.Uint(c, &e.Cause)
+	case Woken:
 	case Leased:
 		e.Lease.code(c)
 		codec.String(c, &e.ID)
 		codec.Fixed(c, &e.Time)
+		codec.Int(c, &e.ExpiresAt)
 	case Extended:
 		codec.Int(c, &e.Lease.Term)
 	case Returned:

@@ -9,7 +9,7 @@ type Chore uint8
 // The chores.
 const (
 	Reaping Chore = iota // expiry and retention
-	Waking               // the end of a retry delay or a hold
+	Waking               // the end of a retry delay, a hold or a ttl
 	Chores               // how many there are
 )
 
@@ -21,15 +21,17 @@ func (s *Step) Due() [Chores]Time {
 	if !m.Exists {
 		return due
 	}
+	ttl := &due[Waking]
 	if p := s.policy(); s.Topic.Layout == Ticket {
-		due[Reaping] = s.ticketEndsAt()
+		due[Reaping], ttl = s.ticketEndsAt(), &due[Reaping] // which is filed only for a ticket that lingers
 	} else {
 		due[Reaping], due[Waking] = min(s.expiresAt(&p), s.trimsAt(&p)), s.holdsEndAt()
 	}
 	for i := range m.Cursors {
 		for j := range m.Cursors[i].Open {
-			if at := m.Cursors[i].Open[j].RetryAt; at != 0 {
-				due[Waking] = min(due[Waking], at)
+			d := &m.Cursors[i].Open[j]
+			if *ttl = min(*ttl, d.expiresAt()); d.RetryAt != 0 {
+				due[Waking] = min(due[Waking], d.RetryAt)
 			}
 		}
 	}
@@ -149,7 +151,7 @@ func (s *Step) trim(wanted func(offset uint64, freed int64) bool, old func(*Mess
 // be given a message.
 func (m *Mailbox) settledBelow() uint64 {
 	if len(m.Cursors) == 0 {
-		c := m.newCursor(0, m.First, 0)
+		c := m.NewCursor(0, m.First, 0)
 		return min(c.Head(), c.Next)
 	}
 	head := m.End

@@ -75,7 +75,10 @@ func (m *Mailbox) codeCursor(c *codec.Coder, cur *Cursor) {
 	codec.Len(c, &cur.Open)
 	for i := range cur.Open {
 		d := &cur.Open[i]
-		codec.Flags(c, &d.Control, &d.InFlight, &d.Evicted, &d.Paid, &d.Lapsed)
+		expires := d.ExpiresAt != 0
+		if codec.Flags(c, &d.Control, &d.InFlight, &d.Evicted, &d.Paid, &d.Lapsed, &expires); expires {
+			m.codeTime(c, &d.ExpiresAt)
+		}
 		codec.Uint(c, &d.Offset)
 		m.codeTime(c, &d.SentAt)
 		codec.String(c, &d.ID)

@@ -193,6 +193,8 @@ func (m *Message) Size() int { return 80 + len(m.Content) }
 
 func (m *Message) isFor(group GroupID) bool { return m.Audience == 0 || m.Audience == group }
 
+func (m *Message) hasTurn(group GroupID) bool { return m.Kind == Ordinary && m.isFor(group) }
+
 // A DeadLetter is a message that a group gave up on. It is a copy, so it
 // outlasts the mailbox.
 type DeadLetter struct {

@@ -43,6 +43,7 @@ func (m *Mailbox) resolveTime(t Time) (uint64, bool) {
 // those sent before skipBefore.
 func (s *Step) Open(group GroupID, start uint64, skipBefore Time, epoch uint64) {
 	s.emit(Event{Kind: Opened, Group: group, Offset: start, Epoch: epoch, Time: skipBefore})
+	s.expireOpen(s.Box.Cursor(group))
 }
 
 // Rewind moves c to offset, or to its floor if that is higher, and voids its

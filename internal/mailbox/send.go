@@ -91,13 +91,14 @@ func (s *Step) MakeRoom(d *Draft) (done bool, err error) {
 func (s *Step) Append(d *Draft) Accepted {
 	message := Message{Offset: s.Box.End, SentAt: s.Stamp, Kind: d.Kind, Audience: d.Audience, Through: d.Through, Content: d.Content}
 	result := Accepted{Offset: message.Offset}
+	var spared []GroupID
 	if d.Kind == Supersede {
-		s.foresee(&message, &result)
+		spared = s.foresee(&message, &result)
 	}
 	if d.HoldUntil != 0 {
 		result.Offset = uint64(s.hold(d))
 	} else {
-		s.emit(Event{Kind: Appended, Message: message, Fingerprint: d.Fingerprint})
+		s.emit(Event{Kind: Appended, Message: message, Fingerprint: d.Fingerprint, Spared: spared})
 	}
 	if d.RequestID != "" {
 		request := &Request{ID: d.RequestID, At: s.Stamp, Sum: d.Fingerprint.Sum, Result: result}

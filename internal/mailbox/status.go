@@ -133,12 +133,12 @@ func (s *Step) forgetBelow(offset uint64) {
 // HasPages reports whether some page may have a span that ends above an offset.
 func (m *Mailbox) HasPages(above uint64) bool { return m.history.high > above }
 
-// Spans returns those that overrule the pages, for the offsets from up to to.
+// Spans returns those that overrule the pages, for the offsets from up to to. They leave out that
+// an ordinary message from a cursor's Next on is queued, unless it is withdrawn.
 func (m *Mailbox) Spans(from, to uint64) Spans {
 	spans := slices.Clone(m.history.recent)
 	for i := range m.Cursors {
 		c := &m.Cursors[i]
-		m.controls.gaps(max(c.Next, from), min(m.End, to), func(from, to uint64) { spans = append(spans, Span{c.Group, from, to, IsQueued}) })
 		for _, r := range slices.Concat(m.withdrawn.above(from), m.withdrawnSteers.above(from)) {
 			if r.from < to {
 				spans = append(spans, Span{c.Group, r.from, r.to, IsWithdrawn})

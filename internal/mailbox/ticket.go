@@ -14,7 +14,10 @@ func (s *Step) Deal(c *Cursor, message *Message) {
 
 // Issue makes the mailbox a ticket for a message that was dealt.
 func (s *Step) Issue(group GroupID, message Message) {
-	s.emit(Event{Kind: Issued, Group: group, Offset: message.Offset, Time: message.SentAt, Bytes: int64(len(message.Content))})
+	s.emit(Event{
+		Kind: Issued, Group: group, Offset: message.Offset,
+		Time: message.SentAt, ExpiresAt: message.Content.ExpiresAt(), Bytes: int64(len(message.Content)),
+	})
 	s.Box.Log.Keep([]Message{message})
 }
 
@@ -23,6 +26,9 @@ func (s *Step) applyIssued(e *Event) {
 		Name: s.Box.Name, Exists: true, Base: e.Offset + 1, First: e.Offset, End: e.Offset + 1, Bytes: e.Bytes,
 		CreatedAt: e.Time, LastWrite: e.Time, FirstAt: e.Time,
 		Cursors: []Cursor{{Group: e.Group, Next: e.Offset, Since: e.Time}},
+	}
+	if c := &s.Box.Cursors[0]; e.ExpiresAt != 0 { // so that it goes in time, and holds up no quota
+		c.Next, c.Open = e.Offset+1, []Delivery{{Offset: e.Offset, SentAt: e.Time, ExpiresAt: e.ExpiresAt}}
 	}
 }
 

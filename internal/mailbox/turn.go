@@ -54,6 +54,9 @@ func (rs runs) skip(offset uint64) uint64 {
 
 func (rs runs) has(offset uint64) bool { return rs.skip(offset) > offset }
 
+// adjoins reports whether offset would join one of the runs.
+func (rs runs) adjoins(offset uint64) bool { return rs.has(offset+1) || offset > 0 && rs.has(offset-1) }
+
 // count returns how many of their offsets are from one up to another.
 func (rs runs) count(from, to uint64) (n uint64) {
 	for _, r := range rs.above(from) {
@@ -109,8 +112,8 @@ type outOfTurn struct {
 }
 
 type owedControl struct {
-	offset uint64
-	sentAt Time
+	offset            uint64
+	sentAt, expiresAt Time
 }
 
 func (o *outOfTurn) entries() int {
@@ -131,6 +134,7 @@ func (m *Mailbox) codeOutOfTurn(c *codec.Coder) {
 	codec.Slice(c, &m.owed, func(c *codec.Coder, o *owedControl) {
 		codec.Uint(c, &o.offset)
 		m.codeTime(c, &o.sentAt)
+		m.codeTime(c, &o.expiresAt)
 	})
 }
 
@@ -162,10 +166,16 @@ func (s *Step) passOver(group GroupID, from, to uint64, status Status, counter C
 // pass settles for c a message that is next in line and has outlived its ttl, or moves c over
 // one that is not for it. It reports whether it did.
 func (s *Step) pass(c *Cursor, message *Message) bool {
-	switch {
-	case message.Offset == c.Next && (message.Kind != Ordinary || !message.isFor(c.Group)):
+	switch expired := message.Content.ExpiredAt(s.Now); {
+	case message.Offset == c.Next && !message.hasTurn(c.Group):
 		s.emit(Event{Kind: Passed, Group: c.Group, Offset: message.Offset + 1})
-	case message.Content.ExpiredAt(s.Now):
+	case message.Offset == c.Next && expired: // one event does for all that follow it in memory
+		loaded, n := s.Box.Log.From(c.Next), 1
+		for n < len(loaded) && loaded[n].hasTurn(c.Group) && loaded[n].Content.ExpiredAt(s.Now) {
+			n++
+		}
+		s.emit(Event{Kind: Passed, Group: c.Group, Offset: c.Next + uint64(n), Cause: ByTTL})
+	case expired:
 		s.emit(Event{Kind: Settled, Group: c.Group, Offset: message.Offset, Cause: ByTTL})
 	default:
 		return false
@@ -182,13 +192,39 @@ func (s *Step) passLoaded(c *Cursor) {
 	}
 }
 
-// catchUp passes messages until c's head is one that its group has or is to get.
+// expireOpen settles what c has begun on that has outlived its ttl and is not in flight.
+func (s *Step) expireOpen(c *Cursor) {
+	for i := 0; i < len(c.Open); {
+		if d := &c.Open[i]; d.isExpired(s.Now) {
+			s.emit(Event{Kind: Settled, Group: c.Group, Offset: d.Offset, Cause: ByTTL})
+		} else {
+			i++
+		}
+	}
+}
+
+// catchUp passes messages until the lowest that c has is one that its group holds or is to get.
 func (s *Step) catchUp(c *Cursor) bool {
-	for c.Head() < s.Box.Special && (len(c.Open) == 0 || !c.Open[0].InFlight) {
-		message, ok := s.message(c.Head())
+	for s.expireOpen(c); c.Next < s.Box.Special && c.Next <= c.Head(); {
+		message, ok := s.message(c.Next)
 		if !ok || !s.pass(c, message) {
 			return ok
 		}
 	}
 	return true
+}
+
+// awaits reports whether c's group has yet to settle the message at offset, whatever c has found
+// out so far.
+func (s *Step) awaits(c *Cursor, offset uint64) (open, done bool) {
+	switch m, d := s.Box, c.delivery(offset); {
+	case d != nil:
+		return !d.isExpired(s.Now), true
+	case offset < c.Next || offset >= m.End || m.nextTurn(offset) != offset:
+		return false, true
+	case offset >= m.Special:
+		return true, true
+	}
+	message, ok := s.message(offset)
+	return ok && message.hasTurn(c.Group) && !message.Content.ExpiredAt(s.Now), ok
 }

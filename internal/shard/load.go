@@ -208,6 +208,8 @@ type fetched struct {
 	times     map[mailbox.Time]uint64
 	due       *HeldPage
 	admission *admission
+	// idleBelow is how far a search for an unsettled message has got.
+	idleBelow uint64
 }
 
 func (b *box) results() *fetched {

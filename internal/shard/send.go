@@ -98,20 +98,20 @@ func (e *loop) send(b *box, m *Addressed, result *mailbox.Accepted) (done bool, 
 			return done, err
 		}
 	}
-	if err := b.CheckControl(&m.Draft, e.meta.highWater); err != nil {
-		return true, err
+	if done, err := e.checkControl(b, &m.Draft); !done || err != nil {
+		return done, err
 	}
 	return e.accept(b, &m.Draft, result)
 }
 
 // accept appends a message that is known to be new.
 func (e *loop) accept(b *box, d *mailbox.Draft, result *mailbox.Accepted) (done bool, err error) {
+	if done, err := e.step.MakeRoom(d); !done || err != nil {
+		return done || e.loadMissing(b), err
+	}
 	audience := b.topic.groups[d.Audience]
 	if d.Audience != 0 && audience == nil {
 		return true, errGroupGone
-	}
-	if done, err := e.step.MakeRoom(d); !done || err != nil {
-		return done || e.loadMissing(b), err
 	}
 	if done, err := e.ensure(b, audience); !done || err != nil {
 		return done, err

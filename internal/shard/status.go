@@ -18,9 +18,10 @@ type Statuses struct {
 // A History is the result of [Statuses].
 type History struct {
 	// First is the lowest offset that it speaks for.
-	First  uint64
-	Groups []mailbox.GroupID
-	Spans  mailbox.Spans
+	First uint64
+	// Next has each group's next offset.
+	Next  map[mailbox.GroupID]uint64
+	Spans mailbox.Spans
 }
 
 func (cmd Statuses) run(e *loop, c *call, result *History) {
@@ -29,9 +30,9 @@ func (cmd Statuses) run(e *loop, c *call, result *History) {
 		return
 	}
 	e.visit(t, cmd.Mailbox, task{call: c, run: func(b *box, _ int) bool {
-		*result = History{First: b.First, Spans: b.Spans(cmd.From, cmd.To)}
+		*result = History{First: b.First, Next: map[mailbox.GroupID]uint64{}, Spans: b.Spans(cmd.From, cmd.To)}
 		for i := range b.Cursors {
-			result.Groups = append(result.Groups, b.Cursors[i].Group)
+			result.Next[b.Cursors[i].Group] = b.Cursors[i].Next
 		}
 		if !b.HasPages(cmd.From) {
 			return true

@@ -34,20 +34,48 @@ func (e *loop) check(b *box, conditions *Conditions) (done bool, err error) {
 	if conditions.Idle == 0 || !b.Exists {
 		return true, nil
 	}
-	// It takes a cursor to get past the messages that have expired.
-	if g := b.topic.groups[conditions.Idle]; g != nil && (g.StartAtEnd || b.Special > b.First) {
-		if done, err := e.ensure(b, g); !done || err != nil {
-			return done, err
-		}
+	c, ok := e.cursorFor(b, conditions.Idle)
+	if !ok {
+		return false, nil
 	}
-	switch busy, done := e.step.IsBusy(conditions.Idle); {
+	var from uint64
+	if b.fetched != nil {
+		from = b.fetched.idleBelow
+	}
+	switch busy, done := e.step.IsBusy(c, from); {
 	case !done:
+		b.results().idleBelow = e.step.Missing
 		return e.loadMissing(b), nil
 	case busy:
 		return true, fault.New(fault.Busy, "the group has an unsettled message in mailbox %q", b.Name)
 	default:
 		return true, nil
 	}
+}
+
+// checkControl refuses a control message that b has no use or no room for.
+func (e *loop) checkControl(b *box, d *mailbox.Draft) (done bool, err error) {
+	if d.Kind != mailbox.Steer && d.Through == 0 {
+		return true, nil
+	}
+	var only *mailbox.Cursor
+	if d.Audience != 0 {
+		if only, done = e.cursorFor(b, d.Audience); !done {
+			return false, nil
+		}
+	}
+	done, err = e.step.CheckControl(d, only, e.meta.highWater)
+	return done || e.loadMissing(b), err
+}
+
+// cursorFor returns a group's cursor, or the one that it would start with, so that a refusal
+// leaves none behind. The group need not exist.
+func (e *loop) cursorFor(b *box, id mailbox.GroupID) (*mailbox.Cursor, bool) {
+	if c := b.Cursor(id); c != nil {
+		return c, true
+	}
+	offset, skipBefore, ok := e.startOf(b, b.topic.groups[id])
+	return new(b.NewCursor(id, offset, skipBefore)), ok
 }
 
 // checkFence looks at another mailbox on behalf of b. It never waits for that one's tasks,

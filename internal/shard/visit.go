@@ -178,12 +178,18 @@ func (e *loop) prepare(b *box) bool {
 	return true
 }
 
-func (e *loop) openCursor(b *box, g *group) bool {
-	start, skipBefore := mailbox.Position{Kind: mailbox.AtOldest}, mailbox.Time(0)
-	if g.StartAtEnd {
-		start, skipBefore = mailbox.Position{Kind: mailbox.AtTime, Time: g.createdAt.Std()}, g.createdAt
+// startOf returns where a group's new cursor starts, and how old a control message may be for it.
+// g may be nil.
+func (e *loop) startOf(b *box, g *group) (offset uint64, skipBefore mailbox.Time, ok bool) {
+	if g == nil || !g.StartAtEnd {
+		return b.First, 0, true
 	}
-	offset, ok := e.resolve(b, start)
+	offset, ok = e.resolve(b, mailbox.Position{Kind: mailbox.AtTime, Time: g.createdAt.Std()})
+	return offset, g.createdAt, ok
+}
+
+func (e *loop) openCursor(b *box, g *group) bool {
+	offset, skipBefore, ok := e.startOf(b, g)
 	if !ok {
 		return false
 	}
