@@ -44,6 +44,11 @@ func (s *simulation) repeatOne() {
 		return
 	}
 	earlier := pick(s, s.sent[max(0, len(s.sent)-pick(s, 5, 100)):]...)
+	if i := slices.IndexFunc(s.sent, func(msg *message) bool {
+		return s.model.boxes[msg.request.Mailbox] == nil && s.model.original(msg.request) != nil
+	}); i >= 0 && s.oneIn(2) {
+		earlier = s.sent[i]
+	}
 	if earlier.audience != "" && s.model.groups[earlier.audience] == nil {
 		return
 	}

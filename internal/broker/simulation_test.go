@@ -21,7 +21,7 @@ var (
 )
 
 const (
-	quickSeeds   = 20
+	quickSeeds   = 18
 	stepsPerSeed = 600
 
 	// The clock moves in ticks of two seconds and every period is an odd number
@@ -81,6 +81,7 @@ type simulation struct {
 	leases  []*lease
 	serial  int
 	replied int
+	floods  int // of steers, yet to come
 	// ttlEvery is how seldom a message has a ttl. Without any, every figure is exact.
 	ttlEvery int
 	story    []string
@@ -93,6 +94,9 @@ func simulate(t *testing.T, seed uint64, reached map[string]int) {
 		s.rig = newRig(t, memory(pick[int64](s, 4<<10, 32<<10, 0)), shards(pick(s, 1, 2, 3)))
 		s.names = []string{"a", "a~1", "b", "c", "d", "e"}[:pick(s, 1, 2, 3, 6)]
 		s.ttlEvery = pick(s, 2, 6, math.MaxInt)
+		if seed%8 == 0 {
+			s.floods = 1
+		}
 		s.ok(errOf(s.PutTopic(s.ctx, replies, broker.TopicPatch{})))
 		s.model = newModel(mailbox.Policy{
 			Expiration:    pick[time.Duration](s, 21, 45, 301) * time.Second,

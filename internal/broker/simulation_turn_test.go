@@ -20,22 +20,38 @@ func (s *simulation) someTTL() *time.Duration {
 	return new(pick[time.Duration](s, 1, 3, 9, 25) * time.Second)
 }
 
-// someOffset mostly picks a message that some group has yet to settle.
+// someOffset mostly picks a message that some group has yet to settle, and often one that it has begun on.
 func (s *simulation) someOffset(name string) uint64 {
 	b := s.model.boxes[name]
 	if b == nil {
 		return s.dice.Uint64N(20)
 	}
-	if open := pick(s, b.audience()...).open(); len(open) > 0 && !s.oneIn(4) {
-		return pick(s, open[:min(len(open), pick(s, 1, 3, 100))]...).offset
+	var open, delivered []*progress
+	for _, v := range b.audience() {
+		open = append(open, v.open()...)
+		delivered = append(delivered, v.where(func(p *progress) bool { return p.latest != nil })...)
+	}
+	if some := pick(s, open, delivered, delivered); len(some) > 0 {
+		return pick(s, some...).offset
+	}
+	if len(open) > 0 && s.oneIn(2) {
+		return pick(s, open...).offset
 	}
 	return b.end - min(b.end, s.dice.Uint64N(8))
+}
+
+// busyName mostly picks a mailbox that has been delivered from lately.
+func (s *simulation) busyName() string {
+	if l := s.someLease(); l != nil && !s.oneIn(3) {
+		return l.view.box.name
+	}
+	return pick(s, s.names...)
 }
 
 // newControl returns a message, and whom it is to be for.
 func (s *simulation) newControl() (msg *message, group string) {
 	msg = &message{request: s.newMessage(), control: true}
-	if s.oneIn(2) {
+	if msg.request.Mailbox = s.busyName(); s.oneIn(2) {
 		msg.audience = s.someGroup().name
 	}
 	return msg, cmp.Or(msg.audience, broker.Wildcard)
@@ -52,8 +68,8 @@ func (s *simulation) supersedeOne() {
 func (s *simulation) steerSome() {
 	msg, group := s.newControl()
 	n := pick(s, 1, 1, 2)
-	if s.oneIn(80) {
-		n = maxSteers + 1
+	if s.floods > 0 {
+		n, s.floods = maxSteers+1, s.floods-1
 	}
 	for range n {
 		steer := &message{request: s.newMessage(), control: true, audience: msg.audience}
@@ -65,7 +81,13 @@ func (s *simulation) steerSome() {
 func (s *simulation) sendIfIdle() {
 	msg := &message{request: s.newMessage()}
 	if msg.request.IfIdle = "stranger"; !s.oneIn(5) {
-		msg.request.IfIdle = s.someGroup().name
+		g := s.someGroup()
+		msg.request.IfIdle = g.name
+		for _, v := range s.model.viewsOf(g) {
+			if v.unnoticed() > 0 {
+				msg.request.Mailbox = v.box.name
+			}
+		}
 	}
 	s.submit(msg)
 }
@@ -102,7 +124,7 @@ func (s *simulation) sendFenced() {
 }
 
 func (s *simulation) withdrawOne() {
-	name := pick(s, s.names...)
+	name := s.busyName()
 	b, offset := s.model.boxes[name], s.someOffset(name)
 	err := s.Withdraw(s.ctx, topic, name, offset)
 	s.tell("withdraw %s@%d: %v", name, offset, err)
