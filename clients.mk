@@ -1,5 +1,5 @@
 # The stock RocketMQ and MQTT clients: their tests, their linters, and the schema.
-# These targets need Python 3.10, Node.js 20.19, JDK 17 and Maven, or later
+# These targets need Python 3.11, Node.js 20.19, JDK 17 and Maven, or later
 # versions. They install the rest into folders that git ignores.
 
 CLIENTS := .cache/clients
@@ -35,7 +35,7 @@ lint-clients: $(PYTHON_CLIENT) $(NODE_CLIENT) $(ESLINT)
 proto:
 	cd proto && $(BUF) lint && $(BUF) generate
 
-$(PYTHON_CLIENT): e2e/clients/requirements.txt examples/python/requirements.txt
+$(PYTHON_CLIENT): e2e/clients/requirements.txt examples/python/requirements.txt examples/asyncio-worker/requirements.txt
 	python3 -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
