@@ -88,7 +88,7 @@ func (d *Delivery) Context() context.Context {
 
 // Ack accepts the message: with PUBACK at QoS 1, with PUBREC at QoS 2, and with nothing
 // at QoS 0. It does not block. The packet leaves as soon as every earlier message is
-// acked, and [Delivery.Wait] tells when.
+// acked, or at once for a steer of Cubby's, and [Delivery.Wait] tells when.
 //
 // Only a delivery's first ack counts, and another is harmless. The error is [ErrStale]
 // or [ErrUnknown], and then nothing is sent.
@@ -150,6 +150,9 @@ func (h *hold) settle(r Reason) error {
 	h.ack, h.refused = ack, r.Code != Success
 	if h.qos == 2 && !h.refused {
 		h.conn.sub.accepted[h.id] = ack
+	}
+	if h.mark.steer {
+		h.conn.hurry(h)
 	}
 	h.conn.wake.raise()
 	return nil

@@ -2,6 +2,7 @@ package mqttack
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -20,8 +21,8 @@ var skip = Reason{Code: UnspecifiedError, Properties: Properties{{"cubby_retry_a
 // A mark is what Cubby says of a message that it delivers to a group. For any other
 // message it is zero: there the same properties are only some sender's words.
 type mark struct {
-	inMailbox, control bool
-	offset, boundary   uint64
+	inMailbox, control, steer bool
+	offset, boundary          uint64
 }
 
 func markOf(d *Delivery) mark {
@@ -33,7 +34,7 @@ func markOf(d *Delivery) mark {
 		return mark{}
 	}
 	control := d.Properties.Get("cubby_control")
-	m := mark{inMailbox: true, control: control != "", offset: offset}
+	m := mark{inMailbox: true, control: control != "", steer: control == "steer", offset: offset}
 	if boundary, err := strconv.ParseUint(d.Properties.Get("cubby_boundary"), 10, 64); err == nil && control == "supersede" {
 		m.boundary = boundary
 	}
@@ -54,10 +55,15 @@ func (b *boundaries) raise(topic string, boundary uint64) {
 }
 
 // applyBoundary cancels what a new arrival supersedes, or the arrival itself if it was
-// overtaken. The caller holds the mutex.
+// overtaken. A supersede replaces all earlier control messages, wherever its boundary is.
+// The caller holds the mutex.
 func (c *connection) applyBoundary(arrival *hold) {
 	cancelIfBelow := func(h *hold) {
-		if h.topic == arrival.topic && h.mark.inMailbox && h.mark.offset < c.boundaries.of(h.topic) {
+		if h.topic != arrival.topic || !h.mark.inMailbox {
+			return
+		}
+		isReplaced := h.mark.control && arrival.mark.boundary > 0 && h.mark.offset < arrival.mark.offset
+		if isReplaced || h.mark.offset < c.boundaries.of(h.topic) {
 			h.superseded = true
 			h.cancel(ErrSuperseded)
 			h.skipIfSuperseded()
@@ -84,6 +90,17 @@ func (c *connection) applyBoundary(arrival *hold) {
 func (h *hold) skipIfSuperseded() {
 	if h.superseded && !h.running && h.settle(skip) != nil {
 		_ = h.settle(Reason{}) // in case the broker takes only tiny packets
+	}
+}
+
+// hurry lets a steer's ack leave ahead of its turn, as Cubby allows. Behind the running
+// message, it would hold up the next steer and take the place that is kept for a supersede.
+// The caller holds the mutex.
+func (c *connection) hurry(steer *hold) {
+	unwritten := c.queue[c.writing:]
+	if i := slices.Index(unwritten, steer); i > 0 {
+		copy(unwritten[1:], unwritten[:i])
+		unwritten[0] = steer
 	}
 }
 

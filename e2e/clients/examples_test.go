@@ -27,6 +27,7 @@ func TestExampleCancelsItsTurn(t *testing.T) {
 
 		a := c.send("chat-1", longPrompt)
 		worker.prints("chat-1: started %d", a)
+		worker.prints("chat-1: hint %d", c.sendSteer("chat-1"))
 		c.send("chat-1", "B")
 		c.send("chat-1", "C")
 		boundary := c.sendStop("chat-1")

@@ -54,7 +54,7 @@ type sprinkler struct{ *log.Logger }
 // obey acks a command by returning nil, which lets the next one come.
 func (s sprinkler) obey(ctx context.Context, d *mqttack.Delivery) error {
 	if d.Properties.Get("cubby_control") != "" {
-		return nil // a supersede, which has already cancelled the running command
+		return nil // no command: a supersede has already cancelled the running one, and a steer leaves it be
 	}
 	text, isWatering := strings.CutPrefix(string(d.Payload), "water ")
 	duration, err := time.ParseDuration(text)

@@ -26,6 +26,9 @@ class Agent implements MessageListener {
   async consume({ liteTopic: mailbox = '', properties, body }: MessageView): Promise<ConsumeResult> {
     if (properties.get('cubby_control') === 'supersede') {
       this.#stop(mailbox, Number(properties.get('cubby_boundary')));
+    } else if (properties.get('cubby_control') === 'steer') {
+      // A hint for the running turn, which goes on. Pass it to your model here.
+      console.log(`${mailbox}: hint ${Number(properties.get('cubby_offset'))}`);
     } else {
       await this.#run(mailbox, Number(properties.get('cubby_offset')), body.toString());
     }

@@ -42,6 +42,9 @@ class Agent(MessageListener):
         mailbox, properties = message.lite_topic, message.properties
         if properties.get("cubby_control") == "supersede":
             self._stop(mailbox, int(properties["cubby_boundary"]))
+        elif properties.get("cubby_control") == "steer":
+            # A hint for the running turn, which goes on. Pass it to your model here.
+            log.info("%s: hint %s", mailbox, properties["cubby_offset"])
         else:
             prompt = message.body.decode(errors="replace")
             self._run(mailbox, Turn(int(properties["cubby_offset"])), prompt)

@@ -76,7 +76,7 @@ Exit codes: 0 done, 1 refused or failed, 2 wrong usage, 3 broker unreachable,
 		}
 	}
 	section("Run a broker:", serveCommand(), demoCommand())
-	section("Send and receive:", sendCommand(), consumeCommand(), tailCommand(), supersedeCommand())
+	section("Send and receive:", sendCommand(), consumeCommand(), tailCommand(), supersedeCommand(), steerCommand(), withdrawCommand(), statusCommand())
 	section("Inspect and operate:", topicCommand(), mailboxCommand(), groupCommand(), laneCommand(), heldCommand(), deadCommand(), keyCommand(), benchCommand())
 	section("Look after the data:", clusterCommand(), backupCommand(), restoreCommand())
 	root.AddCommand(versionCommand())

@@ -46,6 +46,7 @@ func TestScripts(t *testing.T) {
 			"repeat":         repeat,
 			"inert":          inert,
 			"unquote-env":    unquoteEnv,
+			"hold":           hold,
 			"reject":         reject,
 		},
 	})

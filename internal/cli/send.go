@@ -32,11 +32,13 @@ neither, the body is standard input, byte for byte.
 
 With --file, send one message for each JSON object in the file. An object may
 have "mailbox", "body" or "body_base64", "properties", "id", "tag", "keys",
-"request_id", "delay" or "deliver_at", "priority" and "transaction". If any
-object is wrong, nothing is sent. If the broker refuses one, the later ones for
-that mailbox are held back.`,
+"request_id", "ttl", "if_idle", "fence", "delay" or "deliver_at", "priority" and
+"transaction". If any object is wrong, nothing is sent. If the broker refuses
+one, the later ones for that mailbox are held back.`,
 		Example: `  cubby send chat user-42 'Plan my trip'
   cubby send chat user-42 --property lang=en --request-id turn-7 < prompt.txt
+  cubby send chat user-42 'And a hotel' --if-idle agents
+  cubby send fleet pump-7 'Open' --ttl 30s
   cubby send orders --body 'Order 17' --tag paid
   cubby send reminders --body 'Call back' --delay 2h
   echo '{"mailbox":"user-42","body":"Hello"}' | cubby send chat --file -`,
@@ -97,7 +99,7 @@ func messageFlags(cmd *cobra.Command, m *wire.Send) []string {
 	parsedFlag(cmd, &m.Tag, "tag", "", parseText, "a `label`")
 	parsedFlag(cmd, &m.ID, "id", "", parseText, "the message's `id`; the broker makes one up if it is left out")
 	parsedFlag(cmd, &m.RequestID, "request-id", "", parseText, "an `id` that makes a retry safe: a repeat gets the first result")
-	return []string{"property", "key", "tag", "id", "request-id"}
+	return append([]string{"property", "key", "tag", "id", "request-id"}, conditionFlags(cmd, m)...)
 }
 
 // sendOne reads standard input if body is nil.

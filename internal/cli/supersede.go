@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -15,12 +16,14 @@ func supersedeCommand() *cobra.Command {
 		Short: "Skip a mailbox's queue and tell its worker at once",
 		Long: `Skip everything that is queued in a mailbox, and deliver BODY as a control
 message ahead of the queue, to the consumer that is working on the mailbox.
-Messages sent afterwards are delivered as usual.
+Messages sent afterwards are delivered as usual. With --through, so are those
+after that offset, and a stop that comes late cannot cancel the next turn.
 
 With no BODY the control message is empty; standard input is never read.`,
-		Example: "  cubby supersede chat user-42 stop\n  cubby supersede chat user-42 stop --group agents --request-id stop-7",
+		Example: "  cubby supersede chat user-42 stop\n  cubby supersede chat user-42 stop --group agents --request-id stop-7\n  cubby supersede chat user-42 stop --through 12",
 	}
 	groupFlag(cmd, &request.Group, "only for this `group`, not for every group present and future")
+	parsedFlag(cmd, &request.Through, "through", "", parseOffset, "the last `offset` to cancel; refused if that message has settled")
 	messageFlags(cmd, &request.Send)
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		if len(args) > 2 {
@@ -34,6 +37,10 @@ With no BODY the control message is empty; standard input is never read.`,
 		if cut.Duplicate {
 			verb = "Already superseded"
 		}
-		return c.result(cut, "%s %s at #%d: %d skipped, %d in flight.", verb, args[1], cut.Boundary, cut.Skipped, len(cut.InFlight))
+		where := fmt.Sprintf("at #%d", cut.Offset)
+		if request.Through != nil {
+			where = fmt.Sprintf("through #%d", *request.Through)
+		}
+		return c.result(cut, "%s %s %s: %d skipped, %d in flight.", verb, args[1], where, cut.Skipped, len(cut.InFlight))
 	})
 }

@@ -81,7 +81,15 @@ func (a *api) withdraw(c *call) (wire.Withdrawn, error) {
 	if err == nil {
 		err = a.broker.Withdraw(c.ctx, c.topic(), c.mailbox(), offset)
 	}
-	return wire.Withdrawn{Offset: offset, State: string(broker.StatusWithdrawn)}, err
+	if err != nil {
+		return wire.Withdrawn{}, err
+	}
+	// It is done, whether or not the caller can be shown the message.
+	reply := wire.Withdrawn{Offset: offset, States: map[string]string{}}
+	if status, err := a.getMessage(c); err == nil {
+		reply.Message, reply.States = &status.Message, status.States
+	}
+	return reply, nil
 }
 
 // DecodeMessage reads one message of a batch exactly as the API does, so that a

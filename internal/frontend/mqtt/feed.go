@@ -185,7 +185,8 @@ func (f *feed) deliver(ctx context.Context, stream *broker.Stream, subs map[stri
 				sub = &exchange.Subscription{QoS: 1}
 			}
 			p := publishOfMessage(f.topic, d, sub)
-			parcels[i] = &parcel{Publish: p, qos: p.QoS, offset: d.Offset, feed: f, mailbox: d.Strand, receipt: d.Receipt, isControl: d.Control != ""}
+			parcels[i] = &parcel{Publish: p, qos: p.QoS, offset: d.Offset, feed: f, mailbox: d.Strand, receipt: d.Receipt}
+			parcels[i].control, parcels[i].boundary = d.Control, d.Boundary
 			f.held[d.Receipt] = struct{}{}
 		}
 		for _, name := range pushed.Evicted {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt/packet"
 )
@@ -41,7 +42,8 @@ type parcel struct {
 	// The rest is for a mailbox's message.
 	feed             *feed
 	mailbox, receipt string
-	isControl        bool
+	control          string
+	boundary         uint64
 }
 
 // room returns how many more ordinary parcels could go at once.
@@ -57,19 +59,14 @@ func (c *conn) post(parcels ...*parcel) {
 	o := &c.outbox
 	o.mu.Lock()
 	for _, p := range parcels {
-		if !p.isControl {
+		switch p.control {
+		case "":
 			o.waiting = append(o.waiting, p)
-			continue
+		case broker.ControlSupersede:
+			c.postSupersede(p)
+		default:
+			o.waiting = slices.Insert(o.waiting, o.placeOfSteer(p), p)
 		}
-		// What it supersedes need not be sent at all. Given back, it is skipped.
-		o.waiting = slices.DeleteFunc(o.waiting, func(w *parcel) bool {
-			skipped := w.feed == p.feed && w.mailbox == p.mailbox && w.offset < p.offset
-			if skipped {
-				c.judge(verdict{parcel: w, action: giveBack})
-			}
-			return skipped
-		})
-		o.waiting = slices.Insert(o.waiting, 0, p)
 	}
 	o.mu.Unlock()
 	c.flush()
@@ -122,7 +119,7 @@ func (c *conn) launch() (parcels []*parcel, packets []packet.Packet) {
 	for len(o.waiting) > 0 && !o.held && c.open.Err() == nil {
 		p := o.waiting[0]
 		if p.qos > 0 {
-			if o.room() <= 0 && (!p.isControl || len(o.flights) >= o.window) {
+			if o.room() <= 0 && (p.control == "" || len(o.flights) >= o.window) {
 				break
 			}
 			if o.flights == nil {

@@ -140,7 +140,7 @@ func (c *conn) send(requests []request, supersedes bool) (replies []packet.Packe
 		earlier, isLater := in.refused[to]
 		if refusals[i] = cause; isLater && fault.CodeOf(cause) == fault.EarlierRefused {
 			refusals[i] = earlier.cause
-		} else if !isLater {
+		} else if !isLater && fault.CodeOf(cause) != fault.TooLate { // a stop with nothing to cancel leaves no hole
 			if in.refused == nil {
 				in.refused = map[address]refusedUpTo{}
 			}

@@ -107,10 +107,12 @@ type Steer struct {
 	Group string `json:"group,omitempty" doc:"The group that gets it. Left out or *, it is every group."`
 }
 
-// Withdrawn is the reply of POST M/messages/{offset}/withdraw.
+// Withdrawn is the reply of POST M/messages/{offset}/withdraw. It is a [MessageStatus] if the
+// caller may read the message.
 type Withdrawn struct {
 	Offset uint64 `json:"offset" doc:"The message's place in the mailbox."`
-	State  string `json:"state" enum:"withdrawn" doc:"What it now is, for every group."`
+	*Message
+	States map[string]string `json:"states" doc:"Its state for each group. For a caller that may not read the mailbox it is empty, and only offset is given besides."`
 }
 
 // Superseded is the reply to [Supersede].

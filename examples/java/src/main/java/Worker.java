@@ -38,6 +38,11 @@ public final class Worker implements MessageListener {
             stop(mailbox, Long.parseLong(properties.get("cubby_boundary")));
             return ConsumeResult.SUCCESS;
         }
+        if ("steer".equals(properties.get("cubby_control"))) {
+            // A hint for the running turn, which goes on. Pass it to your model here.
+            System.out.println(mailbox + ": hint " + properties.get("cubby_offset"));
+            return ConsumeResult.SUCCESS;
+        }
         Turn turn = new Turn(mailbox, Long.parseLong(properties.get("cubby_offset")), new CountDownLatch(1));
         if (!begin(turn)) {
             report(turn, "dropped");
