@@ -37,7 +37,7 @@ func (r *rig) wantQuiet(seen calls) {
 	r.expect(seen, "probe", 1).finish <- nil
 }
 
-func (r *rig) wantSuperseded(c call) {
+func (r *rig) wantStopped(c call) {
 	r.Helper()
 	if cause := r.cause(c.ctx); !errors.As(cause, new(*client.SupersededError)) {
 		r.Fatalf("%q was cancelled by %v, want a supersede", c.Body, cause)
@@ -123,8 +123,8 @@ func TestALateStopSparesTheNextTurnButNoSteer(t *testing.T) {
 		t.Fatalf("got %+v, want the boundary 1, and A and the steer in flight", result)
 	}
 	stop := r.expect(seen, "stop", 1)
-	r.wantSuperseded(a)
-	r.wantSuperseded(hint)
+	r.wantStopped(a)
+	r.wantStopped(hint)
 	r.must(stop.ctx.Err())
 
 	// D has a lower offset than the stop, whose handler is still running.
@@ -150,7 +150,7 @@ func TestAKeptMessageInTheWindowRunsOnce(t *testing.T) {
 	seen, a := r.busyWithA(`{"window":4}`, 3, "B", "kept")
 	r.stopThrough("ada", 1)
 	stop := r.expect(seen, "stop", 1)
-	r.wantSuperseded(a)
+	r.wantStopped(a)
 	r.awaitState("ada", 1, client.StateSuperseded)
 	r.wantQuiet(seen)
 	stop.finish <- nil

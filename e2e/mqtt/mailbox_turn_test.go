@@ -153,6 +153,15 @@ var turnScenes = map[string]func(s turnScene){
 		s.equal("the expiry of a message with no ttl", c.expect("lasting").Properties.MessageExpiry == nil, true)
 		s.awaitState(0, "expired")
 	},
+	"a command that expires while it waits for a slot is not sent": func(s turnScene) {
+		c, news := s.crowded()
+		s.publish("stale", "cubby_ttl", "500ms")
+		s.publish("lasting")
+		time.Sleep(500 * time.Millisecond)
+		c.ack(news)
+		c.expect("lasting")
+		s.awaitState(0, "expired")
+	},
 	"a will has its expiry as a ttl": func(s turnScene) {
 		reader, hello := s.connect(clean(packet.V5, "reader-"+s.mailbox)), clean(packet.V5, "doomed-"+s.mailbox)
 		reader.subscribe(s.name, 0)

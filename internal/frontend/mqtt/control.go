@@ -1,6 +1,9 @@
 package mqtt
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // postSupersede puts a supersede first. What it cancels need not be sent at all: given back,
 // that is skipped. The outbox is locked.
@@ -29,6 +32,24 @@ func (o *outbox) placeOfSteer(steer *parcel) int {
 		}
 	}
 	return meant + 1
+}
+
+// dropIfExpired gives back a message whose ttl ran out while it waited for a slot, which skips
+// it, or else brings its expiry up to date. The outbox is locked.
+func (c *conn) dropIfExpired(first *parcel) bool {
+	if time.Now().Before(first.expiresAt.Std()) {
+		first.Properties.MessageExpiry = expiryOf(first.expiresAt)
+		return false
+	}
+	c.outbox.waiting = slices.DeleteFunc(c.outbox.waiting, func(p *parcel) bool {
+		// The broker takes back the rest of the window with it.
+		goes := p == first || first.sharesMailbox(p) && first.control == "" && p.control == ""
+		if goes {
+			c.judge(verdict{parcel: p, action: giveBack})
+		}
+		return goes
+	})
+	return true
 }
 
 func (p *parcel) sharesMailbox(other *parcel) bool {

@@ -186,7 +186,7 @@ func (f *feed) deliver(ctx context.Context, stream *broker.Stream, subs map[stri
 			}
 			p := publishOfMessage(f.topic, d, sub)
 			parcels[i] = &parcel{Publish: p, qos: p.QoS, offset: d.Offset, feed: f, mailbox: d.Strand, receipt: d.Receipt}
-			parcels[i].control, parcels[i].boundary = d.Control, d.Boundary
+			parcels[i].control, parcels[i].boundary, parcels[i].expiresAt = d.Control, d.Boundary, d.ExpiresAt
 			f.held[d.Receipt] = struct{}{}
 		}
 		for _, name := range pushed.Evicted {

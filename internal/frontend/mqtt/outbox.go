@@ -8,6 +8,7 @@ import (
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt/packet"
+	"github.com/cubbymq/cubby/internal/mailbox"
 )
 
 // Packet ids up to sessionIDs follow from offsets in the session's queue, and so are the
@@ -44,6 +45,7 @@ type parcel struct {
 	mailbox, receipt string
 	control          string
 	boundary         uint64
+	expiresAt        mailbox.Time
 }
 
 // room returns how many more ordinary parcels could go at once.
@@ -118,6 +120,9 @@ func (c *conn) launch() (parcels []*parcel, packets []packet.Packet) {
 	defer o.mu.Unlock()
 	for len(o.waiting) > 0 && !o.held && c.open.Err() == nil {
 		p := o.waiting[0]
+		if p.expiresAt != 0 && c.dropIfExpired(p) {
+			continue
+		}
 		if p.qos > 0 {
 			if o.room() <= 0 && (p.control == "" || len(o.flights) >= o.window) {
 				break
