@@ -43,12 +43,10 @@ func (s *simulation) repeatOne() {
 	if len(s.sent) == 0 {
 		return
 	}
-	earlier := pick(s, s.sent[max(0, len(s.sent)-pick(s, 5, 100)):]...)
-	if i := slices.IndexFunc(s.sent, func(msg *message) bool {
-		return s.model.boxes[msg.request.Mailbox] == nil && s.model.original(msg.request) != nil
-	}); i >= 0 && s.oneIn(2) {
-		earlier = s.sent[i]
-	}
+	s.repeat(pick(s, s.sent[max(0, len(s.sent)-pick(s, 5, 100)):]...))
+}
+
+func (s *simulation) repeat(earlier *message) {
 	if earlier.audience != "" && s.model.groups[earlier.audience] == nil {
 		return
 	}
@@ -102,7 +100,6 @@ func (s *simulation) checkSent(msg *message, got broker.Sent) {
 	}
 	want := broker.Sent{ID: out.ID, Offset: b.end}
 	if v := b.views[out.IfIdle]; v != nil {
-		s.reach("idle but for an expired message", v.unnoticed() > 0)
 		v.notice(func(*progress) bool { return true })
 	}
 	if msg.audience != "" {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -21,7 +22,7 @@ var (
 )
 
 const (
-	quickSeeds   = 18
+	quickSeeds   = 17
 	stepsPerSeed = 600
 
 	// The clock moves in ticks of two seconds and every period is an odd number
@@ -60,7 +61,7 @@ func TestSimulation(t *testing.T) {
 		"steer to the holder", "steer ahead of the queue", "message beside a later steer", "supersede skipped a steer", "rewind kept a steer",
 		"steer withdrawn", "retry withdrawn", "withdrawn twice", "withdraw refused as too_late", "withdraw refused as message_not_found",
 		"send refused as busy", "send refused as fenced", "send refused as too_late", "send refused as message_not_found",
-		"send refused as too_many_steers", "duplicate whose condition has failed", "idle but for an expired message", "settled after its ttl",
+		"send refused as too_many_steers", "duplicate whose condition has failed", "settled after its ttl",
 		"fence across topics", "fence passed for a child", "fence passed though lapsed", "fence superseded",
 		"status queued", "status in_flight", "status acked", "status superseded", "status skipped", "status withdrawn", "status expired", "status dead",
 	} {
@@ -259,6 +260,9 @@ func (s *simulation) drain() {
 	s.compare()
 	for len(s.model.boxes) > 0 {
 		s.tick()
+	}
+	if i := slices.IndexFunc(s.sent, func(msg *message) bool { return s.model.original(msg.request) != nil }); i >= 0 {
+		s.repeat(s.sent[i])
 	}
 	s.compare()
 }

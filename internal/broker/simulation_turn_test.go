@@ -37,7 +37,7 @@ func (s *simulation) someOffset(name string) uint64 {
 	if len(open) > 0 && s.oneIn(2) {
 		return pick(s, open...).offset
 	}
-	return b.end - min(b.end, s.dice.Uint64N(8))
+	return b.end - min(b.end, pick(s, 0, s.dice.Uint64N(8)))
 }
 
 // busyName mostly picks a mailbox that has been delivered from lately.
@@ -125,7 +125,14 @@ func (s *simulation) sendFenced() {
 
 func (s *simulation) withdrawOne() {
 	name := s.busyName()
-	b, offset := s.model.boxes[name], s.someOffset(name)
+	offset := s.someOffset(name)
+	for range pick(s, 1, 1, 2) {
+		s.withdraw(name, offset)
+	}
+}
+
+func (s *simulation) withdraw(name string, offset uint64) {
+	b := s.model.boxes[name]
 	err := s.Withdraw(s.ctx, topic, name, offset)
 	s.tell("withdraw %s@%d: %v", name, offset, err)
 	if b == nil {
