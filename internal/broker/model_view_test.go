@@ -241,7 +241,7 @@ func (v *view) fail(l *lease, pays bool, delay time.Duration) {
 	p := l.progress
 	l.lapsed = false
 	for _, later := range v.inFlight() {
-		if later.offset > p.offset && !later.control {
+		if later.offset > p.offset && !later.control && v.superseded(later.message) == v.superseded(p.message) {
 			v.takeBack(later)
 		}
 	}

@@ -1,7 +1,6 @@
 package broker_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
@@ -96,35 +95,19 @@ func TestUnorderedTopicTakesNoOrderButTTL(t *testing.T) {
 }
 
 func TestTurnControlNeedsItsRights(t *testing.T) {
-	const secret = "a root secret that is long enough for the broker"
-	run(t, func(r *rig) {
-		signIn := func(key, secret string) context.Context {
-			caller, err := r.SignIn(access.Credentials{Key: key, Secret: secret})
-			r.ok(err)
-			return access.NewContext(r.ctx, caller)
-		}
-		root := signIn("root", secret)
-		as := func(key string, grants ...access.Grant) {
-			_, secret, err := r.CreateKey(root, key, broker.KeyPatch{Grants: patch.Set(access.Grants(grants))})
-			r.ok(err)
-			r.ctx = signIn(key, secret)
-		}
-		grant := func(rights access.Rights, name string, groups ...string) access.Grant {
-			return access.Grant{Topic: topic, Mailbox: name, Rights: rights, Groups: groups}
-		}
-		r.ctx = root
-		r.group("audit").worker("a", "m")
-		r.send("m", "A", "B")
-		a := r.agents.worker("w", "m").take("A")
+	run(t, func(root *rig) {
+		root.group("audit").worker("a", "m")
+		root.send("m", "A", "B")
+		a := root.agents.worker("w", "m").take("A")
 
-		as("sender", grant(access.Send|access.Read, "m*"), grant(access.Consume, "m", "audit"), grant(access.Consume, "other"))
+		r := root.asNewKey("sender", on(access.Send|access.Read, "chat/m*"), on(access.Consume, "chat/m", "audit"), on(access.Consume, "chat/other"))
 		r.wantRefused(r.agents.steering("m", "x"), fault.Forbidden)
 		r.wantRefused(withProperties(text("m", "x"), "cubby_steer", "agents"), fault.Forbidden)
 		r.refused(r.Withdraw(r.ctx, topic, "m", 1), fault.Forbidden)
 		r.wantRefused(a.fenced("m~reply", "x"), fault.Forbidden)
 		r.wantRefused(r.agents.ifIdle("m", "x"), fault.Busy)
 
-		as("one-group", grant(access.Supersede|access.Send|access.Consume|access.Read, "m", "agents"))
+		r = root.asNewKey("one-group", on(access.Supersede|access.Send|access.Consume|access.Read, "chat/m", "agents"))
 		r.agents.steer("m", "hint")
 		r.sendAll(a.fenced("m", "C"))
 		r.wantRefused(a.fenced("m~reply", "x"), fault.Forbidden)
@@ -134,9 +117,9 @@ func TestTurnControlNeedsItsRights(t *testing.T) {
 		r.agents.wantStatuses("m", "in_flight", "queued", "queued", "queued")
 		r.group("audit").wantStatuses("m", "-", "-", "-", "-")
 
-		as("all-groups", grant(access.Supersede, "m"))
+		r = root.asNewKey("all-groups", on(access.Supersede, "chat/m"))
 		r.withdraw("m", 1)
 		r.everyone().steer("m", "for all")
 		r.refused(r.Withdraw(r.ctx, topic, "other", 0), fault.Forbidden)
-	}, func(_ *testing.T, c *config) { c.rootSecret = secret })
+	}, guarded())
 }

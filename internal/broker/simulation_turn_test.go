@@ -128,6 +128,7 @@ func (s *simulation) withdrawOne() {
 	offset := s.someOffset(name)
 	for range pick(s, 1, 1, 2) {
 		s.withdraw(name, offset)
+		s.followHousekeeping()
 	}
 }
 

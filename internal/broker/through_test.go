@@ -71,8 +71,10 @@ func TestThroughLeavesALaterMessageInFlight(t *testing.T) {
 		r.equal("B is superseded", flying[1].extend(0).Superseded, false)
 		r.sendAll(flying[1].fenced("m~reply", "from B"))
 
-		flying[0].nack(time.Minute) // which takes back the rest of the window
-		w.takeAll("B", "C")[0].wantAttempt(1)
+		flying[0].nack(time.Minute) // A is not retried, so B need not go back with it
+		interrupt()
+		w.take("C")
+		r.agents.wantStatuses("m", "superseded", "in_flight", "in_flight", "acked")
 	})
 }
 

@@ -258,10 +258,12 @@ func (s *Step) applyReturned(c *Cursor, e *Event) {
 	d.RetryAt = e.Time
 
 	// The rest of the window goes back too, so that it is retried in order. A
-	// control message is outside the window.
+	// control message is outside the window. A superseded one is not retried, so
+	// what the supersede kept runs on, unless the holder is stuck.
+	spares := c.Superseded(d) && e.Cause != ByOperator
 	for j := i; j < len(c.Open); j++ {
 		later := &c.Open[j]
-		if j > i && later.Control {
+		if j > i && (later.Control || spares && !c.Superseded(later)) {
 			continue
 		}
 		if j == i || later.InFlight {
