@@ -153,7 +153,7 @@ var turnStories = map[string]func(c conversation) func(){
 		steers := slices.Repeat([]object{{"mailbox": c.name, "properties": object{"cubby_steer": "agents"}}}, 64)
 		call[object](c.t, c.b, http.MethodPost, topicPath+"/messages", object{"messages": steers})
 		return func() {
-			c.wantProblem(http.StatusTooManyRequests, "too_many_steers", c.path("/steer"), nil)
+			c.wantProblem(http.StatusTooManyRequests, "too_many_steers", c.path("/steer"), object{})
 			c.post("/supersede", object{"body": "stop"})
 			c.post("/steer", object{"body": "hint"})
 			c.settle("ack", c.expect("stop"))
@@ -218,7 +218,7 @@ var turnStories = map[string]func(c conversation) func(){
 			call[message](c.t, c.b, http.MethodPost, c.replies(), fenced)
 			call[message](c.t, c.b, http.MethodPost, child.replies(), fenced)
 			c.wantProblem(http.StatusBadRequest, "invalid_argument", conversation{name: "another"}.replies(), fenced)
-			c.post("/supersede", nil)
+			c.post("/supersede", object{})
 			c.wantProblem(http.StatusConflict, "fenced", c.replies(), fenced)
 			c.wantProblem(http.StatusConflict, "fenced", child.replies(), fenced)
 		}
