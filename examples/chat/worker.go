@@ -37,6 +37,9 @@ func (w worker) run(ctx context.Context) error {
 func (w worker) handle(ctx context.Context, d *client.Delivery) error {
 	switch d.Control {
 	case client.ControlSupersede: // the client has cancelled the turn's context
+		if d.Boundary == 0 {
+			return nil // nothing came before it
+		}
 		_, err := w.write(ctx, d, d.ID, event{Kind: "stopped", Turn: d.Boundary - 1})
 		return err
 	case client.ControlSteer: // the turn finds it in the reply mailbox, whoever runs it by then

@@ -57,7 +57,7 @@ func TestItFollowsTheREADME(t *testing.T) {
 	r.awaitIdle()
 
 	r.wantJournal("job", "plan 0 [30ms 10ms 20ms]", "answer 0 [slept 30ms slept 10ms slept 20ms]",
-		"plan 1 [1h 1ms 2h]", "stopped 1 []",
+		"plan 1 [1h 1ms 2h]", "stopped 2 []",
 		"plan 3 [1ms soon]", `answer 3 [slept 1ms failed: time: invalid duration "soon"]`)
 	r.wantStored(results, "job~1.1")
 	r.wantStored(results, "job~1.3")
@@ -115,7 +115,7 @@ func TestTasksDispatchedAfterAStopAreRefused(t *testing.T) {
 
 	r.wantStored(tasks, "job~0.3")
 	r.wantStored(tasks, "job~0.4")
-	r.wantJournal("job", "plan 0 [1h 2h 3h 4h]", "stopped 0 []")
+	r.wantJournal("job", "plan 0 [1h 2h 3h 4h]", "stopped 1 []")
 }
 
 // One process is killed with four jobs, each at another step.
@@ -154,8 +154,8 @@ func TestAnotherSupervisorTakesOverAfterAKill(t *testing.T) {
 
 	r.wantJournal("fanning", "plan 0 [1ms 2ms 3ms]", "answer 0 [slept 1ms slept 2ms slept 3ms]")
 	r.wantJournal("answering", "plan 0 [1ms]", "answer 0 [slept 1ms]")
-	r.wantJournal("stopping", "plan 0 [1h 2h]", "stopped 0 []")
-	r.wantJournal("orphan", "plan 0 [1h 2h 3h]", "stopped 0 []")
+	r.wantJournal("stopping", "plan 0 [1h 2h]", "stopped 1 []")
+	r.wantJournal("orphan", "plan 0 [1h 2h 3h]", "stopped 1 []")
 	for i, task := range []string{"1ms", "2ms", "3ms"} {
 		r.wantStored(tasks, fmt.Sprintf("fanning~0.%d", i+1), task)
 	}

@@ -27,7 +27,7 @@ const (
 type entry struct {
 	// Kind is begin, plan, answer or stopped.
 	Kind string `json:"kind"`
-	// Request is the offset of the request that it is about.
+	// Request is the offset of the request, or the stop, that it is about.
 	Request uint64   `json:"request"`
 	Lines   []string `json:"lines,omitempty"`
 }
@@ -100,10 +100,10 @@ func (s supervisor) stop(ctx context.Context, d *client.Delivery, last entry) er
 			s.logf("%s: called off", m.Mailbox)
 		}
 	}
-	if last.Kind == "stopped" && last.Request == d.Boundary-1 {
+	if last.Kind == "stopped" && last.Request == d.Offset {
 		return nil // only the ack was lost
 	}
-	_, err := s.record(ctx, d, entry{Kind: "stopped", Request: d.Boundary - 1})
+	_, err := s.record(ctx, d, entry{Kind: "stopped", Request: d.Offset})
 	return err
 }
 

@@ -35,7 +35,8 @@ function endThrough(last, state) {
 
 // This shows every event as it comes. It is the broker that keeps out late and repeated tokens.
 function show({ kind, turn, text }) {
-  const element = elementOf(turn);
+  // A stop from a shell may name an offset that is no turn's.
+  const element = kind === 'stopped' ? null : elementOf(turn);
   const isOpen = unfinished.has(turn);
   if (kind === 'prompt') $('.prompt', element).textContent = text;
   if (kind === 'token') $('.reply', element).append(text);
