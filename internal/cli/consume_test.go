@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"io"
+	"net/http"
 	"strings"
 	"syscall"
 	"testing"
