@@ -64,7 +64,14 @@ func (p *Page) Follow(selector string) int {
 // Press presses a key for each character, wherever the focus is.
 func (p *Page) Press(keys string) {
 	p.t.Helper()
-	p.do(chromedp.KeyEvent(keys))
+	for _, key := range keys {
+		events := kb.Encode(key)
+		down, up := events[0], events[len(events)-1]
+		// As on a keyboard, the character is part of the key's way down, so a page can prevent it.
+		down.Text = events[len(events)-2].Text
+		command(p, input.DispatchKeyEvent, *down)
+		command(p, input.DispatchKeyEvent, *up)
+	}
 }
 
 // Fill clicks a field and replaces its text, as pasting does.

@@ -154,10 +154,10 @@ func (p *Page) Leave(act func()) int {
 	return Eval[int](p, "() => performance.getEntriesByType('navigation')[0].responseStatus")
 }
 
-// Path returns the path and the query of the page.
+// Path returns the path of the page, without its query.
 func (p *Page) Path() string {
 	p.t.Helper()
-	return Eval[string](p, "() => location.pathname + location.search")
+	return Eval[string](p, "() => location.pathname")
 }
 
 // Resize sets the size of the screen, in CSS pixels.

@@ -51,6 +51,10 @@ func (w *watch) see(event any) {
 		if e.Response.Status >= http.StatusBadRequest && slices.Contains(parts, e.Type) {
 			w.note("a file is missing: %s gave %d", e.Response.URL, e.Response.Status)
 		}
+	case *network.EventLoadingFailed:
+		if e.Type == network.ResourceTypeDocument && e.ErrorText == "net::ERR_BLOCKED_BY_RESPONSE" {
+			w.note("a page refused to be framed")
+		}
 	case *network.EventRequestWillBeSent:
 		w.checkSite(e.Request.URL)
 	case *network.EventWebSocketCreated:

@@ -71,7 +71,7 @@ func (r *rig) fill(text, topic, mailbox string) []string {
 	const group = "/groups/agents"
 	r.call(http.MethodPut, api, object{"type": "fifo", "description": text})
 	r.put(api + group)
-	r.call(http.MethodPut, api+group+"/lanes/canary", object{"match": "note = '" + strings.ReplaceAll(text, "'", "''") + "!'"})
+	r.call(http.MethodPut, api+group+"/lanes/canary", object{"match": "note = '" + strings.ReplaceAll(mailbox, "'", "''") + "!'"})
 	for range 2 {
 		message := object{"body": text, "properties": object{"note": text, mailbox: "named"}, "tag": mailbox, "keys": []string{mailbox}}
 		r.call(http.MethodPost, api+"/mailboxes/"+url.PathEscape(mailbox)+"/messages", message)

@@ -118,7 +118,7 @@ func (r *rig) tryScripts() {
 
 	framed := true
 	for _, fault := range r.Faults() {
-		if strings.Contains(fault, "frame-ancestors") || strings.Contains(fault, "X-Frame-Options") {
+		if strings.Contains(fault, "refused to be framed") || strings.Contains(fault, "frame-ancestors") {
 			framed = false
 		} else if !strings.Contains(fault, "CORS") {
 			r.t.Error(fault)

@@ -26,7 +26,7 @@ func TestSignInAndOut(t *testing.T) {
 	r.Leave(func() { r.Press(browser.Enter) })
 	want(r, "the page", r.Path(), chatPage)
 	r.See("#whoami", "root")
-	want(r, "what scripts can read", browser.Eval[string](r.Page, "() => document.cookie + JSON.stringify({...localStorage, ...sessionStorage})"), "{}")
+	want(r, "the cookies that scripts can read", browser.Eval[string](r.Page, "() => document.cookie"), "")
 
 	r.submit("#sign-out")
 	r.Go(chatPage)

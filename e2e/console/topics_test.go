@@ -49,18 +49,18 @@ func TestCreateTopic(t *testing.T) {
 	r.See("form", "3 to 127")
 
 	r.Fill("#name", "rmq_sys_chat")
-	r.Fill("#expiration", "soon")
 	r.Fill("#description", "Conversations")
 	want(r, "the status", r.Follow("#create"), http.StatusBadRequest)
 	r.wantBeside("name", "rmq_sys_")
-	r.wantBeside("expiration", "soon")
 	r.Want("#description", "Conversations")
 
 	r.Fill("#name", "chat")
-	r.Fill("#expiration", "31d")
-	want(r, "the status", r.Follow("#create"), http.StatusBadRequest)
-	r.wantBeside("expiration", "30d")
-	r.Want("#name-error")
+	for expiration, advice := range map[string]string{"soon": "soon", "31d": "30d"} {
+		r.Fill("#expiration", expiration)
+		want(r, "the status", r.Follow("#create"), http.StatusBadRequest)
+		r.wantBeside("expiration", advice)
+		r.Want("#name-error")
+	}
 	want(r, "whether the topic exists", r.exists(chat), false)
 
 	r.Fill("#expiration", "90")
@@ -166,6 +166,7 @@ func TestDeleteTopicWithGroupsInTheWay(t *testing.T) {
 	r.Want("#groups input[name=group]", "agents", "audit", "spare")
 
 	r.Click("input[value=spare]")
+	r.Fill("#confirm", "chat")
 	r.submit("#remove-groups")
 	r.Want("#groups input[name=group]", "agents", "audit")
 	want(r, "whether the removed group exists", r.exists(spare), false)
@@ -173,7 +174,7 @@ func TestDeleteTopicWithGroupsInTheWay(t *testing.T) {
 	r.Click("input[value=agents]")
 	r.Fill("#confirm", "chat")
 	want(r, "the status with a group left", r.Follow("#delete"), http.StatusConflict)
-	r.See("#error, #groups-error", "audit")
+	r.See("#error", "audit")
 
 	r.Click("#select-all")
 	r.Fill("#confirm", "chit")
