@@ -101,8 +101,8 @@ func holdOpen(t *testing.T, n *harness.Node, key harness.Key, clientID string) m
 	}
 }
 
-// A revocation is answered once the other nodes have it, which is stronger than any number
-// of seconds and does not depend on the machine's speed.
+// A revocation is answered once the other nodes have carried it out, so no clock is needed
+// to show that it is prompt.
 func TestRevocationCutsConnectionsOnEveryNode(t *testing.T) {
 	t.Parallel()
 	options := harness.Options{Stores: []string{pgtest.Database(t)}, Flags: []string{harness.LongLease}, RootSecret: harness.RootSecret}
@@ -115,7 +115,6 @@ func TestRevocationCutsConnectionsOnEveryNode(t *testing.T) {
 		held = append(held, holdOpen(t, n, key, n.MQTT))
 	}
 
-	began := time.Now()
 	if err := harness.Of(nodes[0]).Call(http.MethodDelete, "/v1/keys/user", nil, nil); err != nil {
 		t.Fatal(err)
 	}
@@ -129,7 +128,6 @@ func TestRevocationCutsConnectionsOnEveryNode(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("all were cut within %v", time.Since(began))
 	send(t, b.As(bystander), "B")
 }
 

@@ -40,11 +40,12 @@ func TestScopedKeyOverTLS(t *testing.T) {
 
 		d.do("secure", key.ID, key.Secret+"x")
 		const cause = "secret is wrong"
-		if err := d.try("send", "user42-a", "forged"); lang.hidesCause {
-			wantError(t, err, "fetch topic")
-			eventually(t, "the client has logged the cause", func() bool { return strings.Contains(d.logs(), cause) })
-		} else {
-			wantError(t, err, cause)
+		for _, err := range []error{d.try("send", "user42-a", "forged"), d.try("push", group)} {
+			if lang.hidesCause && err != nil {
+				eventually(t, "the client has logged the cause", func() bool { return strings.Contains(d.logs(), cause) })
+			} else {
+				wantError(t, err, cause)
+			}
 		}
 		d.do("secure", key.ID, key.Secret)
 		d.do("push", group)
