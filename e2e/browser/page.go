@@ -160,6 +160,20 @@ func (p *Page) Path() string {
 	return Eval[string](p, "() => location.pathname")
 }
 
+// Status waits for an answer from a URL, even one that scripts may not read, and returns the
+// status of the latest.
+func (p *Page) Status(address string) int {
+	p.t.Helper()
+	var status any
+	p.await(func() error {
+		if status, _ = p.statuses.Load(address); status == nil {
+			return fmt.Errorf("%s never answered", address)
+		}
+		return nil
+	})
+	return status.(int)
+}
+
 // Resize sets the size of the screen, in CSS pixels.
 func (p *Page) Resize(width, height int64) {
 	p.t.Helper()

@@ -20,9 +20,10 @@ import (
 
 // A watch notes what no page may do.
 type watch struct {
-	tab     context.Context
-	origins []string
-	dialogs sync.WaitGroup
+	tab      context.Context
+	origins  []string
+	dialogs  sync.WaitGroup
+	statuses sync.Map // the latest of each URL
 
 	mu     sync.Mutex
 	faults []string
@@ -48,12 +49,9 @@ func (w *watch) see(event any) {
 			w.note("the browser logged an error: %s", e.Entry.Text)
 		}
 	case *network.EventResponseReceived:
+		w.statuses.Store(e.Response.URL, int(e.Response.Status))
 		if e.Response.Status >= http.StatusBadRequest && slices.Contains(parts, e.Type) {
 			w.note("a file is missing: %s gave %d", e.Response.URL, e.Response.Status)
-		}
-	case *network.EventLoadingFailed:
-		if e.Type == network.ResourceTypeDocument && e.ErrorText == "net::ERR_BLOCKED_BY_RESPONSE" {
-			w.note("a page refused to be framed")
 		}
 	case *network.EventRequestWillBeSent:
 		w.checkSite(e.Request.URL)

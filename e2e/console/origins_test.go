@@ -43,11 +43,8 @@ func TestOtherOriginsChangeNothing(t *testing.T) {
 	for name, rootSecret := range map[string]string{"signed in": harness.RootSecret, "open": ""} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-				_, _ = io.WriteString(w, "<!doctype html><title>Another site</title><p>Hello")
-			}))
-			t.Cleanup(other.Close)
-			origins := []string{other.URL, strings.Replace(other.URL, "127.0.0.1", "localhost", 1)}
+			other := otherSite(t)
+			origins := []string{other, strings.Replace(other, "127.0.0.1", "localhost", 1)}
 			r := start(t, rootSecret, origins...)
 			if rootSecret != "" {
 				r.signIn(r.broker.Key())
@@ -100,7 +97,7 @@ func (r *rig) tryScripts() {
 	r.t.Helper()
 	outcomes := browser.Eval[[]string](r.Page, `async (site, api, page) => {
 		const call = (path, options) => fetch(site + path, {credentials: 'include', ...options}).then(reply => reply.type, () => 'blocked');
-		const frame = Object.assign(document.createElement('iframe'), {src: site + page + '/delete'});
+		const frame = Object.assign(document.createElement('iframe'), {src: site + page + '/delete?framed'});
 		await new Promise(loaded => { frame.onload = loaded; document.body.append(frame); });
 		const socket = new WebSocket(site.replace('http', 'ws') + '/mqtt', 'mqtt');
 		const connected = new Promise(end => { socket.onopen = () => end('open'); socket.onerror = () => end('blocked'); });
@@ -116,13 +113,62 @@ func (r *rig) tryScripts() {
 	}`, r.site, chat, chatPage)
 	want(r, "what the scripts got", strings.Join(outcomes, " "), "blocked blocked blocked blocked blocked")
 
-	framed := true
+	want(r, "the status of the frame", r.Status(r.site+chatPage+"/delete?framed"), http.StatusForbidden)
+	r.excuseCORS()
+}
+
+func (r *rig) excuseCORS() {
+	r.t.Helper()
 	for _, fault := range r.Faults() {
-		if strings.Contains(fault, "refused to be framed") || strings.Contains(fault, "frame-ancestors") {
-			framed = false
-		} else if !strings.Contains(fault, "CORS") {
+		if !strings.Contains(fault, "CORS") {
 			r.t.Error(fault)
 		}
 	}
-	want(r, "whether the console can be framed", framed, false)
+}
+
+func TestAllowedOriginHasOnlyItsToken(t *testing.T) {
+	t.Parallel()
+	app := otherSite(t)
+	r := start(t, harness.RootSecret, app)
+	r.broker.Configure(func(o *harness.Options) { o.Flags = append(o.Flags, "--allow-origin="+app) })
+	r.broker.Restart()
+	r.signIn(r.broker.Key())
+	r.send("ada", "private")
+	before := r.state()
+
+	r.Go(app)
+	outcomes := browser.Eval[[]string](r.Page, `(api, page, token) => Promise.all([
+		fetch(api, {headers: {Authorization: 'Bearer ' + token}}),
+		fetch(api),
+		fetch(api, {credentials: 'include'}),
+		fetch(page, {credentials: 'include'}),
+	].map(call => call.then(reply => String(reply.status), () => 'blocked')))`, r.site+chat+"/mailboxes/ada/messages", r.site+chatPage, r.token("chat"))
+	want(r, "what the scripts got", strings.Join(outcomes, " "), "200 401 blocked blocked")
+	r.excuseCORS()
+	want(r, "the status of a console form", r.post(chatPage+"/description", object{"description": "planted"}, urlEncoded), http.StatusForbidden)
+	r.Go(app)
+	asJSON := object{`{"body":"`: `planted"}`}
+	want(r, "the status of the API with the cookie", r.post(chat+"/mailboxes/ada/messages", asJSON, "text/plain"), http.StatusUnauthorized)
+	want(r, "the state", r.state(), before)
+}
+
+func TestLinkFromAnotherSiteOpensTheConsole(t *testing.T) {
+	t.Parallel()
+	wiki := strings.Replace(otherSite(t), "127.0.0.1", "localhost", 1)
+	r := start(t, harness.RootSecret, wiki)
+	r.put(chat)
+	r.signIn(r.broker.Key())
+	r.Go(wiki)
+	browser.Eval[string](r.Page, "address => document.querySelector('a').href = address", r.site+chatPage)
+	r.submit("a")
+	r.Want("#topic-name", "chat")
+}
+
+// otherSite serves one page, and returns its origin.
+func otherSite(t *testing.T) string {
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "<!doctype html><title>Another site</title><a>A link</a>")
+	}))
+	t.Cleanup(site.Close)
+	return site.URL
 }
