@@ -25,14 +25,10 @@ const (
 	urlEncoded = "application/x-www-form-urlencoded"
 )
 
-// state returns all that the requests below could change.
+// state returns the topics with their settings and counters, which any request below would change.
 func (r *rig) state() string {
 	r.t.Helper()
-	parts := []object{r.get("/v1/topics"), r.get(chat + "/mailboxes/ada/messages")}
-	if r.broker.Key() != (harness.Key{}) {
-		parts = append(parts, r.get("/v1/keys"))
-	}
-	text, err := json.Marshal(parts)
+	text, err := json.Marshal(r.get("/v1/topics"))
 	want(r, "the error", err, nil)
 	return string(text)
 }
@@ -75,6 +71,8 @@ func TestOtherOriginsChangeNothing(t *testing.T) {
 				r.tryScripts()
 			}
 			want(r, "the state", r.state(), before)
+			r.visit(chatPage)
+			r.Want("#topic-name", "chat") // so nobody was signed out
 
 			// The same forms work from the console's own origin, so it was theirs that was refused.
 			for _, form := range forms[:4] {
@@ -157,10 +155,10 @@ func TestLinkFromAnotherSiteOpensTheConsole(t *testing.T) {
 	wiki := strings.Replace(otherSite(t), "127.0.0.1", "localhost", 1)
 	r := start(t, harness.RootSecret, wiki)
 	r.put(chat)
-	r.signIn(r.broker.Key())
 	r.Go(wiki)
 	browser.Eval[string](r.Page, "address => document.querySelector('a').href = address", r.site+chatPage)
 	r.submit("a")
+	r.enterKey(r.broker.Key())
 	r.Want("#topic-name", "chat")
 }
 

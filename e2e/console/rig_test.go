@@ -47,6 +47,11 @@ func asRoot(t *testing.T) *rig {
 func (r *rig) signIn(key harness.Key) {
 	r.t.Helper()
 	r.Go("/console/sign-in")
+	r.enterKey(key)
+}
+
+func (r *rig) enterKey(key harness.Key) {
+	r.t.Helper()
 	r.Fill("#key", key.ID)
 	r.Fill("#secret", key.Secret)
 	r.submit("#sign-in")
