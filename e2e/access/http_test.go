@@ -17,7 +17,8 @@ func route(request, body string) operation {
 func withTokenInQuery(request string) operation {
 	return operation{request, func(s *scene, c caller) answer {
 		if self := s.call(c, "GET /v1/caller", ""); c.token == "" && self.verdict == served {
-			c.token = field(s.mustAs(c, "POST /v1/tokens", "{"+self.text[strings.Index(self.text, `"grants"`):]), "token")
+			_, grants, _ := strings.Cut(self.text, `"grants":`)
+			c.token = field(s.mustAs(c, "POST /v1/tokens", `{"grants":`+grants), "token")
 		}
 		return s.call(caller{}, request+"?token="+c.token, "")
 	}}
