@@ -53,7 +53,7 @@ func holdOpen(t *testing.T, n *harness.Node, key harness.Key, clientID string) m
 	request, err := http.NewRequest(http.MethodGet, n.HTTP+mailboxPath+"/events", nil)
 	must(err)
 	request.Header.Set("Authorization", key.Header())
-	events, err := web.Do(request) //nolint:bodyclose // in the clean-up
+	events, err := web.Do(request)
 	must(err)
 	t.Cleanup(func() { _ = events.Body.Close() })
 	if events.StatusCode != http.StatusOK {

@@ -57,7 +57,7 @@ var protocols = map[string]func(*testing.T, *Server, *tls.Config) (link, error){
 			url = "wss://" + s.HTTPAddr() + "/mqtt"
 		}
 		web := &http.Client{Transport: &http.Transport{TLSClientConfig: secure}}
-		socket, _, err := websocket.Dial(t.Context(), url, &websocket.DialOptions{HTTPClient: web, Subprotocols: []string{"mqtt"}}) //nolint:bodyclose // the library does
+		socket, _, err := websocket.Dial(t.Context(), url, &websocket.DialOptions{HTTPClient: web, Subprotocols: []string{"mqtt"}})
 		if err != nil {
 			return link{}, err
 		}
