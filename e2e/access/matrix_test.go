@@ -29,6 +29,8 @@ type row struct {
 	// unless it is inert, and then it must not.
 	shows string
 	inert bool
+	// redraws is the page that a refused form comes back with, for a caller that may see that.
+	redraws string
 }
 
 // An operation is a request, and the name of the route or RPC that it covers.
@@ -156,7 +158,14 @@ func (s *scene) play() {
 		if told[who] = s.row.op.try(s, i.caller); told[who].verdict != i.want {
 			s.Errorf("%s: got %s, want %s: %.600s", who, told[who].verdict, i.want, told[who].text)
 		}
-		s.wantUnseen(who, told[who], hidden, private, cmp.Or(i.secret, i.token, rootSecret))
+		markers := []string{hiddenTopic, hiddenMailbox, hiddenGroup, hiddenKey, private}
+		if s.row.redraws != "" {
+			if own := page(s.row.redraws, "").try(s, i.caller); own.verdict == served {
+				markers = slices.DeleteFunc(markers, func(marker string) bool { return strings.Contains(own.text, marker) })
+				delete(intruders, who) // it may know what there is
+			}
+		}
+		s.wantUnseen(who, told[who], append(markers, cmp.Or(i.secret, i.token, rootSecret))...)
 	}
 	s.wantUnchanged("the intruders", before)
 	s.wantServed(owner, before)

@@ -4,6 +4,7 @@ const (
 	topicPage = "/console/topics/{topic}"
 	groupPage = topicPage + "/groups/{group}"
 	keyPage   = "/console/keys/{key}"
+	timeline  = "GET " + topicPage + "/mailbox?name={mailbox}"
 
 	confirmed = "instance={instance}&confirm={topic}&group={group}"
 	oneGrant  = "topic-0={topic}&mailbox-0=ali&rights-0=read"
@@ -28,18 +29,18 @@ var consoleRows = []row{
 	{op: page("POST "+topicPage+"/delete-groups", confirmed), needs: toSetTopic},
 
 	{op: page("GET "+topicPage+"/mailboxes", ""), needs: onPart("read"), shows: `data-key="{mailbox}"`},
-	{op: page("GET "+topicPage+"/mailbox?name={mailbox}", ""), needs: toRead, shows: private},
+	{op: page(timeline, ""), needs: toRead, shows: private},
 	{op: page("GET "+topicPage+"/message?mailbox={mailbox}&offset={offset}", ""), needs: toRead, shows: private},
-	{op: page("POST "+topicPage+"/send", "mailbox={mailbox}&body=x"), needs: toSend},
-	{op: page("POST "+topicPage+"/send", "mailbox={mailbox}&body=x&properties=cubby_supersede%3D{group}"), as: "order", needs: toStop},
-	{op: page("POST "+topicPage+"/supersede", "mailbox={mailbox}&group={group}"), needs: toStop},
-	{op: page("POST "+topicPage+"/supersede", "mailbox={mailbox}"), as: "for all", needs: toStopAll},
+	{op: page("POST "+topicPage+"/send", "mailbox={mailbox}&body=x"), needs: toSend, redraws: timeline},
+	{op: page("POST "+topicPage+"/send", "mailbox={mailbox}&body=x&properties=cubby_supersede%3D{group}"), as: "order", needs: toStop, redraws: timeline},
+	{op: page("POST "+topicPage+"/supersede", "mailbox={mailbox}&group={group}"), needs: toStop, redraws: timeline},
+	{op: page("POST "+topicPage+"/supersede", "mailbox={mailbox}"), as: "for all", needs: toStopAll, redraws: timeline},
 
 	{op: page("GET "+groupPage, ""), needs: toInspect, shows: "and dead"},
-	{op: page("POST "+groupPage+"/release", "mailbox={mailbox}&action=skip"), needs: toRepair},
+	{op: page("POST "+groupPage+"/release", "mailbox={mailbox}&action=skip"), needs: toRepair, redraws: "GET " + groupPage},
 	{op: page("GET "+groupPage+"/dead?mailbox={mailbox}&offset={offset}", ""), needs: toRead.forGroup(), shows: "and dead"},
-	{op: page("POST "+groupPage+"/redrive", "mailbox={mailbox}&offset={offset}"), needs: toRepair},
-	{op: page("POST "+groupPage+"/redrive", "mailbox=*"), as: "all", needs: toSetGroup},
+	{op: page("POST "+groupPage+"/redrive", "mailbox={mailbox}&offset={offset}"), needs: toRepair, redraws: "GET " + groupPage},
+	{op: page("POST "+groupPage+"/redrive", "mailbox=*"), as: "all", needs: toSetGroup, redraws: "GET " + groupPage},
 
 	{op: page("GET /console/keys", ""), needs: toManage, shows: hiddenKey},
 	{op: page("GET /console/new-key", ""), needs: toManage, shows: `id="topic-0"`},
