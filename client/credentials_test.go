@@ -74,7 +74,7 @@ func TestRefusalsAreFinal(t *testing.T) {
 		nil,
 		{client.WithKey("ada", "wrong")},
 		{client.WithKey("nobody", secret)},
-		{client.WithToken(func(context.Context) (string, error) { return "not\na token " + string(rune('a'+fetched.Add(1))), nil })},
+		{client.WithToken(func(context.Context) (string, error) { return "not\na token " + string('a'+fetched.Add(1)), nil })},
 		{client.WithToken(func(context.Context) (string, error) {
 			return "", &client.Error{Code: client.CodeUnauthenticated, Message: "the user has signed out"}
 		})},
