@@ -116,9 +116,9 @@ func TestMailboxSlotIsKeptFromOrdinaryMessagesAndOtherGroups(t *testing.T) {
 }
 
 // wantNotice checks that the next message tells of the supersede stop in the mailbox pump.
-func (s *site) wantNotice(c *client, boundary int) {
+func (s *site) wantNotice(c *client) {
 	s.t.Helper()
-	const mailbox, id = "pump", "stop"
+	const mailbox, id, boundary = "pump", "stop", 1
 	p := c.receive()
 	s.equal("the name and QoS", []any{p.Topic, p.QoS}, []any{"$cubby/devices/" + mailbox + "/control", 0})
 	var got map[string]any
@@ -135,7 +135,7 @@ func TestMailboxNoticePassesAFullWindow(t *testing.T) {
 	a := c.expect("A")
 	s.supersede("valve", "other")
 	s.supersede("pump", "stop")
-	s.wantNotice(c, 1)
+	s.wantNotice(c)
 	c.wantSilence()
 	c.ack(a)
 	c.expect("stop")
@@ -150,11 +150,11 @@ func TestMailboxNoticeIsRepeatedWhileTheSupersedeIsUnsettled(t *testing.T) {
 		for _, filter := range filters {
 			w := s.connect(durable(v, filter))
 			w.subscribe(filter, 0)
-			s.wantNotice(w, 1)
+			s.wantNotice(w)
 			w.subscribe(filter, 0)
-			s.wantNotice(w, 1)
+			s.wantNotice(w)
 			w.disconnect()
-			s.wantNotice(s.resume(durable(v, filter)), 1)
+			s.wantNotice(s.resume(durable(v, filter)))
 		}
 
 		c := s.consumer(clean(v, "device"), pumpFilter)
