@@ -154,7 +154,7 @@ func TestMailboxNoticeIsRepeatedWhileTheSupersedeIsUnsettled(t *testing.T) {
 			w.subscribe(filter, 0)
 			s.wantNotice(w, "stop", 1)
 			w.disconnect()
-			s.wantNotice(s.resume(durable(v, filter)), "pump", "stop", 1)
+			s.wantNotice(s.resume(durable(v, filter)), "stop", 1)
 		}
 
 		c := s.consumer(clean(v, "device"), pumpFilter)
