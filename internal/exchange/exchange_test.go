@@ -253,7 +253,9 @@ func TestAFullQueueRefusesAndChangesNoOther(t *testing.T) {
 		w.ok(full.publish(message("a", "x")))
 	}
 	other := w.connect("other", Connect{}).subscribe("a")
-	w.equal("the refusal", fault.CodeOf(other.publish(message("a", "refused"))), fault.MailboxFull)
+	refusal := other.publish(message("a", "refused"))
+	w.equal("the refusal", fault.CodeOf(refusal), fault.MailboxFull)
+	w.equal("it names the client", strings.Contains(refusal.Error(), `client "full"`), true)
 	full.trade(1)
 	w.ok(other.publish(message("a", "taken")))
 	w.equal("the other's", other.bodies(), "[taken]")

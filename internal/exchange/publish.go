@@ -143,7 +143,7 @@ func (x *Exchange) publish(from *session, m *Message, isWill bool) error {
 	}
 	for i := 0; i < len(targets) && !isWill; i++ {
 		if t := &targets[i]; t.entry.QoS > 0 && !t.hasRoom(1, m.size()) {
-			return fault.New(fault.MailboxFull, "a subscriber's queue is full: it holds %d messages or %d MiB", MaxQueued, MaxQueuedBytes>>20)
+			return fault.New(fault.MailboxFull, "the queue of %v is full: it holds %d messages or %d MiB", t.owner, MaxQueued, MaxQueuedBytes>>20)
 		}
 	}
 	if m.Retain {

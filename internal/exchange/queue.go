@@ -82,6 +82,7 @@ type queue struct {
 type owner interface {
 	kind() byte
 	code(*codec.Coder)
+	String() string
 }
 
 func (q *queue) code(c *codec.Coder) {

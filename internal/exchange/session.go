@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/cubbymq/cubby/internal/codec"
@@ -47,6 +48,8 @@ func newSession(id uint64) *session {
 }
 
 func (*session) kind() byte { return sessionRow }
+
+func (s *session) String() string { return "client " + strconv.Quote(s.Client) }
 
 func (s *session) code(c *codec.Coder) {
 	s.queue.code(c)

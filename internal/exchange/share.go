@@ -3,6 +3,7 @@ package exchange
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/cubbymq/cubby/internal/codec"
 )
@@ -23,6 +24,8 @@ func newShare(id uint64) *share {
 }
 
 func (*share) kind() byte { return shareRow }
+
+func (g *share) String() string { return strconv.Quote(g.Filter) }
 
 func (g *share) code(c *codec.Coder) {
 	g.queue.code(c)
