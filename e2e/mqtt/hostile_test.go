@@ -68,6 +68,22 @@ func TestBadPackets(t *testing.T) {
 			c.wantDisconnect(packet.KeepAliveTimeout)
 		},
 	}, scenes{
+		"text that a subscriber may hang up on is not passed on": func(s scene) {
+			listener := s.guest()
+			listener.subscribe(s.topic+"/#", 1)
+			for _, p := range []packet.Publish{
+				{Topic: s.topic + "/\n"},
+				{Topic: s.topic, Properties: labelled("\u0085", "a")},
+				{Topic: s.topic, Properties: labelled("a", "\uffff")},
+				{Topic: s.topic, Properties: packet.Properties{ContentType: "\t"}},
+				{Topic: s.topic, Properties: packet.Properties{ResponseTopic: "\x7f"}},
+			} {
+				c := s.guest()
+				c.send(&p)
+				wantNone(s, c.wantDisconnect(packet.MalformedPacket))
+			}
+			listener.wantSilence()
+		},
 		"a connection that never finishes CONNECT is closed": func(s scene) {
 			var clients []*client
 			for _, bytes := range []string{"", "\x10", "\x10\x20\x00\x04MQTT", "\x16\x03\x01\x02\x00", "GET / HTTP/1.1\r\n\r\n"} {

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"context"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	cubby "github.com/cubbymq/cubby/client"
+	"github.com/cubbymq/cubby/e2e/harness"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt/packet"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
 )
@@ -81,12 +83,28 @@ func TestMailboxDeliversOverMQTTWhatOtherFrontEndsSent(t *testing.T) {
 	s.wantLabels(c.expect("R"), "from", "RocketMQ", "cubby_id", "r")
 }
 
-// Other protocols allow a zero byte in text, for which an MQTT client must hang up.
+// Other protocols allow a zero byte in text, for which an MQTT client must hang up, and
+// other characters for which it may.
 func TestMailboxPropertyThatMQTTCannotCarryDoesNotBreakThePacket(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, `{}`)
-	s.call("POST", "/mailboxes/pump/messages", `{"body":"A","properties":{"bad":"a\u0000b","good":"yes"}}`, nil)
-	s.wantLabels(s.consumer(clean(packet.V5, "device"), pumpFilter).expect("A"), "good", "yes")
+	s.call("POST", "/mailboxes/pump/messages", `{"body":"A","properties":{"bad\ufdd0":"a\u0000\n\u0085\uffffb","good":"né"},
+		"content_type":"a\tb","response_topic":"c\u007fd"}`, nil)
+	a := s.consumer(clean(packet.V5, "device"), pumpFilter).expect("A")
+	s.wantLabels(a, "good", "né", "bad\uFFFD", "a\uFFFD\uFFFD\uFFFD\uFFFDb")
+	s.equal("its envelope", []string{a.Properties.ContentType, a.Properties.ResponseTopic}, "[a\uFFFDb c\uFFFDd]")
+}
+
+func TestMailboxOfAFIFOTopicHasOneNameInBothDirections(t *testing.T) {
+	t.Parallel()
+	s := &site{harness.Start(t), t}
+	s.call("PUT", "", `{"type":"fifo"}`, nil)
+	s.send(url.PathEscape("a/+#%2F"), "A")
+	c := s.consumer(clean(packet.V5, "device"), anyDevice)
+	name := c.ack(c.expect("A")).Topic
+	s.equal("the name", name, "$cubby/devices/a%2F%2B%23%252F")
+	c.publish(name, 1, "B")
+	s.equal("the name of what was published to it", c.expect("B").Topic, name)
 }
 
 func TestMailboxDeliversToOtherFrontEndsWhatMQTTSent(t *testing.T) {

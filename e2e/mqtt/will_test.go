@@ -53,6 +53,19 @@ func TestWills(t *testing.T) {
 			hello.Will.Topic += "/#"
 			s.wantRefused(hello, packet.TopicNameInvalid)
 		},
+		"a will that could never be published is refused": func(s scene) {
+			for reason, wills := range map[packet.Reason][]packet.Publish{
+				packet.TopicNameInvalid: {{Topic: "$cubby/x/pump"}, {Topic: "$cubby/devices/a pump"}},
+				packet.MalformedPacket:  {{Topic: "a\nb"}, {Topic: "a", Properties: labelled("a", "\n")}},
+				packet.ProtocolError:    {{Topic: "a", Properties: packet.Properties{ResponseTopic: "#"}}},
+			} {
+				for _, will := range wills {
+					hello := s.clean("a")
+					hello.Will = &will
+					s.wantRefused(hello, reason)
+				}
+			}
+		},
 		"the will waits for its delay":              func(s scene) { s.wantWillAfter(time.Second, 1, 3600) },
 		"the will waits no longer than the session": func(s scene) { s.wantWillAfter(time.Second, 3600, 1) },
 		"the will does not wait without a session":  func(s scene) { s.wantWillAfter(0, 3600, 0) },

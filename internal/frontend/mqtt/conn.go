@@ -207,6 +207,8 @@ func (c *conn) checkPublish(p *packet.Publish) error {
 		return refuse(packet.TopicNameInvalid, "a topic name may not have + or #")
 	case strings.ContainsAny(p.Properties.ResponseTopic, "+#") || len(p.Properties.SubscriptionIDs) > 0:
 		return refuse(packet.ProtocolError, "a publish may have no subscription id, and no + or # in its response topic")
+	case !exchange.IsMailbox(p.Topic):
+		return checkForwarded(p)
 	}
 	return nil
 }

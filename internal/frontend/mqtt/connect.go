@@ -104,10 +104,8 @@ func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 		req.Expiry = exchange.Forever
 	}
 	if c.fleeting = req.Expiry == 0; p.Will != nil {
-		if exchange.IsMailbox(p.Will.Topic) {
-			if _, _, err := outgoingOf(p.Will); err != nil {
-				return none, err
-			}
+		if err := c.checkWill(p.Will); err != nil {
+			return none, err
 		}
 		req.Will, req.WillDelay = messageOf(p.Will, 0), seconds(p.Will.Properties.WillDelay)
 	}

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/cubbymq/cubby/internal/broker"
@@ -46,13 +45,11 @@ func sessionExpiry(n uint32) time.Duration {
 
 func publishOf(topic string, content *mailbox.Content) *packet.Publish {
 	p := &packet.Publish{Topic: topic, Payload: content.Body, Properties: packet.Properties{
-		PayloadIsText: content.IsText, ContentType: content.ContentType,
-		ResponseTopic: content.ResponseTopic, CorrelationData: content.CorrelationData,
+		PayloadIsText: content.IsText, ContentType: harmless(content.ContentType),
+		ResponseTopic: harmless(content.ResponseTopic), CorrelationData: content.CorrelationData,
 	}}
 	for _, property := range content.Properties {
-		// Other front ends can send what is no MQTT string, and a client would hang up on it.
-		property.Value = strings.ReplaceAll(property.Value, "\x00", "\uFFFD")
-		p.Properties.User = append(p.Properties.User, packet.User(property))
+		p.Properties.User = append(p.Properties.User, packet.User{Key: harmless(property.Key), Value: harmless(property.Value)})
 	}
 	return p
 }

@@ -14,11 +14,21 @@ import (
 // An address is a mailbox, or with [broker.Wildcard] all of a topic's.
 type address struct{ topic, mailbox string }
 
-// escaper is for a FIFO topic's mailboxes, whose names may be any text.
-var escaper = strings.NewReplacer("+", "%2B", "#", "%23", "/", "%2F", "%", "%25", "\x00", "%00")
+// These are for a FIFO topic's mailboxes, whose names may be any line of text.
+var (
+	escaper   = strings.NewReplacer("+", "%2B", "#", "%23", "/", "%2F", "%", "%25")
+	unescaper = strings.NewReplacer("%2B", "+", "%23", "#", "%2F", "/", "%25", "%")
+)
+
+func unescape(level string) string {
+	if !strings.Contains(level, "%") { // Replace would copy it
+		return level
+	}
+	return unescaper.Replace(level)
+}
 
 func (a address) String() string {
-	return exchange.MailboxPrefix + a.topic + "/" + escaper.Replace(a.mailbox)
+	return exchange.MailboxPrefix + a.topic + "/" + harmless(escaper.Replace(a.mailbox))
 }
 
 // A destination is what a name under $cubby/ means in a publish.
@@ -37,7 +47,7 @@ func parseDestination(name string) (to destination, err error) {
 	if !hasMailbox || to.mailbox == "" || hasMore && order != "supersede" || hasID && (id == "" || strings.Contains(id, "/")) {
 		return to, fault.New(fault.InvalidTopic, "publish to $cubby/TOPIC/MAILBOX, or to $cubby/TOPIC/MAILBOX/supersede[/REQUEST_ID]")
 	}
-	to.supersedes, to.requestID = hasMore, id
+	to.mailbox, to.supersedes, to.requestID = unescape(to.mailbox), hasMore, id
 	return to, nil
 }
 

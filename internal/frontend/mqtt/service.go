@@ -121,8 +121,8 @@ func (s *Service) Stop(ctx context.Context) {
 // watch passes on the news of this broker's sessions.
 func (s *Service) watch() {
 	var sent []uint64
-	// Wills are sent on the side, one lot at a time. Those that are passed over come again.
-	sending, lots := false, make(chan []uint64, 1)
+	wills := newExecutor(s)
+	defer wills.finish()
 	for missedSome := false; s.running.Err() == nil; {
 		news, err := s.broker.WatchSessions(s.running, sent)
 		if err != nil {
@@ -132,13 +132,7 @@ func (s *Service) watch() {
 		}
 		news.Everyone, missedSome = news.Everyone || missedSome, false
 		s.stir(&news)
-		if sent = nil; len(lots) > 0 {
-			sent, sending = <-lots, false
-		}
-		if len(news.Wills) > 0 && !sending {
-			sending = true
-			s.watcher.Go(func() { lots <- s.sendWills(news.Wills) })
-		}
+		sent = wills.take(news.Wills)
 	}
 }
 
@@ -155,34 +149,6 @@ func (s *Service) stir(news *exchange.News) {
 			c.trading.stir()
 		}
 	}
-}
-
-// sendWills returns the numbers of those that need no further try.
-func (s *Service) sendWills(wills []exchange.Will) (done []uint64) {
-	errs := make([]error, len(wills))
-	var sending sync.WaitGroup
-	for i, will := range wills {
-		sending.Go(func() {
-			content, err := will.Content.Unpack()
-			to, nameErr := parseDestination(will.Topic)
-			if errs[i] = cmp.Or(err, nameErr); errs[i] == nil {
-				results, err := s.broker.Send(s.running, to.topic, []broker.Outgoing{to.outgoing(content, requestID(will.Number))})
-				if errs[i] = err; err == nil {
-					errs[i] = results[0].Err
-				}
-			}
-		})
-	}
-	sending.Wait()
-	for i, err := range errs {
-		if isPassing(err) || s.running.Err() != nil {
-			continue
-		}
-		if done = append(done, wills[i].Number); err != nil {
-			s.Logger.Warn("a mailbox refused an MQTT will", "topic", wills[i].Topic, "error", err)
-		}
-	}
-	return done
 }
 
 // requestID makes a send that the exchange has given a serial safe to repeat.
