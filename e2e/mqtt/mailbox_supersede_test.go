@@ -115,10 +115,10 @@ func TestMailboxSlotIsKeptFromOrdinaryMessagesAndOtherGroups(t *testing.T) {
 	c.expect("stop")
 }
 
-// wantNotice checks that the next message tells of a supersede in the mailbox pump.
-func (s *site) wantNotice(c *client, id string, boundary int) {
+// wantNotice checks that the next message tells of the supersede "stop" in the mailbox pump.
+func (s *site) wantNotice(c *client) {
 	s.t.Helper()
-	const mailbox = "pump"
+	const mailbox, id, boundary = "pump", "stop", 1
 	p := c.receive()
 	s.equal("the name and QoS", []any{p.Topic, p.QoS}, []any{"$cubby/devices/" + mailbox + "/control", 0})
 	var got map[string]any
@@ -135,7 +135,7 @@ func TestMailboxNoticePassesAFullWindow(t *testing.T) {
 	a := c.expect("A")
 	s.supersede("valve", "other")
 	s.supersede("pump", "stop")
-	s.wantNotice(c, "stop", 1)
+	s.wantNotice(c)
 	c.wantSilence()
 	c.ack(a)
 	c.expect("stop")
@@ -150,11 +150,11 @@ func TestMailboxNoticeIsRepeatedWhileTheSupersedeIsUnsettled(t *testing.T) {
 		for _, filter := range filters {
 			w := s.connect(durable(v, filter))
 			w.subscribe(filter, 0)
-			s.wantNotice(w, "stop", 1)
+			s.wantNotice(w)
 			w.subscribe(filter, 0)
-			s.wantNotice(w, "stop", 1)
+			s.wantNotice(w)
 			w.disconnect()
-			s.wantNotice(s.resume(durable(v, filter)), "stop", 1)
+			s.wantNotice(s.resume(durable(v, filter)))
 		}
 
 		c := s.consumer(clean(v, "device"), pumpFilter)
