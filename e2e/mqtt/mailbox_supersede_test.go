@@ -115,7 +115,7 @@ func TestMailboxSlotIsKeptFromOrdinaryMessagesAndOtherGroups(t *testing.T) {
 	c.expect("stop")
 }
 
-// wantNotice checks that the next message tells of the supersede stop in the mailbox pump.
+// wantNotice checks that the next message tells of the supersede "stop" in the mailbox pump.
 func (s *site) wantNotice(c *client) {
 	s.t.Helper()
 	const mailbox, id, boundary = "pump", "stop", 1

@@ -131,10 +131,18 @@ func (s *Session) Submit(ctx context.Context, requests []exchange.Request) (resu
 		if err != nil {
 			return results, err
 		}
+		for i := range some {
+			isFull := requests[n+i].Verb == exchange.Publish && fault.CodeOf(some[i].Refusal.Err()) == fault.MailboxFull
+			if isFull && !s.caller.May(access.Read, access.Everything) {
+				some[i].Refusal = fault.Flatten(errNoRoom) // the refusal may name another key's client
+			}
+		}
 		results = append(results, some...)
 	}
 	return results, nil
 }
+
+var errNoRoom = fault.New(fault.MailboxFull, "there is no room for the message: a subscriber's queue is full, or the retained messages are at their limit")
 
 // Trade settles deliveries and returns the next. It may be repeated. What was queued under
 // grants that the key has lost since is declined.
@@ -171,6 +179,14 @@ func (b *Broker) CheckWill(ctx context.Context, topic string, will Outgoing) err
 	supersede, err := will.vet("")
 	if err == nil {
 		_, err = will.permit(c, topic, supersede)
+	}
+	if err != nil {
+		return err
+	}
+	kind, err := b.Route(ctx, topic)
+	if err == nil || fault.CodeOf(err) == fault.TopicNotFound { // it may exist by then
+		kind = cmp.Or(kind, will.kind())
+		err = will.checkType(kind, supersede)
 	}
 	return err
 }

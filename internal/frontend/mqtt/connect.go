@@ -150,14 +150,8 @@ func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 		req.Expiry = exchange.Forever
 	}
 	if c.fleeting = req.Expiry == 0; p.Will != nil {
-		if exchange.IsMailbox(p.Will.Topic) {
-			to, content, err := outgoingOf(p.Will)
-			if err == nil {
-				err = c.service.broker.CheckWill(c.working, to.topic, to.outgoing(content, ""))
-			}
-			if err != nil {
-				return none, err
-			}
+		if err := c.checkWill(p.Will); err != nil {
+			return none, err
 		}
 		req.Will, req.WillDelay = messageOf(p.Will, 0), seconds(p.Will.Properties.WillDelay)
 	}
