@@ -155,10 +155,17 @@ func TestLinkFromAnotherSiteOpensTheConsole(t *testing.T) {
 	wiki := strings.Replace(otherSite(t), "127.0.0.1", "localhost", 1)
 	r := start(t, harness.RootSecret, wiki)
 	r.put(chat)
-	r.Go(wiki)
-	browser.Eval[string](r.Page, "address => document.querySelector('a').href = address", r.site+chatPage)
-	r.submit("a")
+	follow := func() {
+		r.Go(wiki)
+		browser.Eval[string](r.Page, "address => document.querySelector('a').href = address", r.site+chatPage)
+		r.Click("a")
+	}
+	follow()
+	r.Want("form:not([data-retry]) #sign-in", "Sign in")
 	r.enterKey(r.broker.Key())
+	r.Want("#topic-name", "chat")
+
+	follow() // with a session, though the link brings no cookie
 	r.Want("#topic-name", "chat")
 }
 

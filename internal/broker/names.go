@@ -60,6 +60,9 @@ func ReservedTopicNames() (words, prefixes []string) {
 	return slices.Clone(reservedInTopics), slices.Clone(reservedTopicPrefixes)
 }
 
+// CheckTopicName refuses a name that no topic may be given.
+func CheckTopicName(name string) error { return checkTopicName(name) }
+
 func checkTopicName(name string) error {
 	if isWindow(name) {
 		return errWindow(name)

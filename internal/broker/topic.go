@@ -61,6 +61,9 @@ func (p *TopicPatch) apply(s *TopicSettings) error {
 	)
 }
 
+// Check refuses settings that a new topic could not have.
+func (p TopicPatch) Check() error { return p.apply(new(defaultTopic)) }
+
 func checkPolicy(p *mailbox.Policy) error {
 	var retention error
 	if p.Retention != 0 {

@@ -78,7 +78,13 @@ func (c *call) signInPage() error {
 	if c.status == http.StatusUnauthorized {
 		c.w.Header().Set("WWW-Authenticate", `Bearer realm="cubby"`)
 	}
-	return c.show("signin", page{Title: "Sign in"})
+	// A link from another site brings no cookie even if there is one, so the page tries
+	// that address again, now from this site.
+	retry := ""
+	if c.r.Header.Get("Sec-Fetch-Site") == "cross-site" {
+		retry = ownAddress(c.form.Get("next"))
+	}
+	return c.show("signin", page{Title: "Sign in", Data: retry})
 }
 
 // startSession trades a key's secret for a token. A token is kept as it is.

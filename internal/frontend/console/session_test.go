@@ -46,6 +46,19 @@ func TestSignIn(t *testing.T) {
 	})
 }
 
+func TestLinkFromAnotherSiteIsTriedOnceMore(t *testing.T) {
+	run(t, rootSecret, func(r *rig) {
+		arrive := func(site, next string) *reply {
+			request := httptest.NewRequest(http.MethodGet, with(signInPath, "next", next), nil)
+			request.Header.Set("Sec-Fetch-Site", site)
+			return r.do(request).is(200)
+		}
+		arrive("cross-site", chat).has("form", "data-retry", chat)
+		arrive("cross-site", "javascript:void(0)").has("form", "data-retry", "/")
+		arrive("same-origin", chat).has("form", "data-retry")
+	})
+}
+
 func TestCookieIsSecureOverTLS(t *testing.T) {
 	run(t, rootSecret, func(r *rig) {
 		direct := newPost("https://example.com"+signInPath, "key", "root", "secret", rootSecret)

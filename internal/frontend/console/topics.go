@@ -1,6 +1,8 @@
 package console
 
 import (
+	"cmp"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -126,16 +128,29 @@ func (c *call) createTopic() error {
 	if kind != "" {
 		settings.Type = patch.Set(kind)
 	}
+	var unread error
 	if kind == "" || kind == broker.Lite {
-		if err := c.readAutoDelete(&settings); err != nil {
-			return c.again(c.newTopicPage, "expiration", err)
+		unread = c.readAutoDelete(&settings)
+	}
+	// The broker names one fault at a time, so it is asked about each field apart.
+	for field, err := range map[string]error{
+		"name":        broker.CheckTopicName(name),
+		"type":        broker.TopicPatch{Type: settings.Type}.Check(),
+		"expiration":  cmp.Or(unread, broker.TopicPatch{Overrides: settings.Overrides}.Check()),
+		"description": broker.TopicPatch{Description: settings.Description}.Check(),
+	} {
+		if err != nil {
+			c.status, c.form.errors[field] = http.StatusBadRequest, sentence(err.Error())
 		}
 	}
+	if len(c.form.errors) > 0 {
+		return c.newTopicPage()
+	}
 	switch created, err := c.broker.CreateTopic(c.ctx, name, settings); {
-	case fault.CodeOf(err) == fault.InvalidTopic, fault.CodeOf(err) == fault.Forbidden:
+	case fault.CodeOf(err) == fault.Forbidden:
 		return c.again(c.newTopicPage, "name", err)
 	case err != nil:
-		return c.again(c.newTopicPage, blame(err, "type", "expiration", "description"), err)
+		return c.again(c.newTopicPage, "", err)
 	case !created:
 		return c.again(c.newTopicPage, "name", fault.New(fault.IDConflict, "topic %q already exists; choose another name", name))
 	default:

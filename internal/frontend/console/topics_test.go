@@ -35,6 +35,8 @@ func TestCreateTopic(t *testing.T) {
 				page.shows("#description", "kept")
 			}
 		}
+		r.post("/console/topics", "name", "x", "expiration", "soon", "description", "\xff").is(400).
+			has(".field-error", "id", "name-error", "expiration-error", "description-error")
 		r.get("/").shows("#topics .name", "chat").shows("#topics .description", "").shows(".auto-delete", "On · 60m")
 
 		r.post("/console/topics", "name", "orders", "type", "lite", "auto_delete", "on", "expiration", "90", "description", "a\r\nb").

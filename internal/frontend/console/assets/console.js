@@ -216,6 +216,8 @@ document.addEventListener('keydown', (event) => {
 });
 
 document.addEventListener('DOMContentLoaded', () => {
+  const retry = document.querySelector('[data-retry]');
+  if (retry) location.replace(retry.dataset.retry);
   const update = charts();
   update();
   const { source } = byID('main').dataset;
