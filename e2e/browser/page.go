@@ -154,10 +154,24 @@ func (p *Page) Leave(act func()) int {
 	return Eval[int](p, "() => performance.getEntriesByType('navigation')[0].responseStatus")
 }
 
-// Path returns the path and the query of the page.
+// Path returns the path of the page, without its query.
 func (p *Page) Path() string {
 	p.t.Helper()
-	return Eval[string](p, "() => location.pathname + location.search")
+	return Eval[string](p, "() => location.pathname")
+}
+
+// Status waits for an answer from a URL, even one that scripts may not read, and returns the
+// status of the latest.
+func (p *Page) Status(address string) int {
+	p.t.Helper()
+	var status any
+	p.await(func() error {
+		if status, _ = p.statuses.Load(address); status == nil {
+			return fmt.Errorf("%s never answered", address)
+		}
+		return nil
+	})
+	return status.(int)
 }
 
 // Resize sets the size of the screen, in CSS pixels.

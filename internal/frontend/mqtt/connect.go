@@ -150,16 +150,9 @@ func (c *conn) attach(p *packet.Connect) (none exchange.Connected, err error) {
 		req.Expiry = exchange.Forever
 	}
 	if c.fleeting = req.Expiry == 0; p.Will != nil {
-		req.Will, req.WillDelay = messageOf(p.Will, 0), seconds(p.Will.Properties.WillDelay)
-		if exchange.IsMailbox(p.Will.Topic) {
-			to, content, err := outgoingOf(p.Will)
-			if err == nil {
-				err = c.service.broker.CheckWill(c.working, to.topic, to.outgoing(content, ""))
-			}
-			if err != nil {
-				return none, err
-			}
-			req.Will.Content = content.Pack()
+		req.WillDelay = seconds(p.Will.Properties.WillDelay)
+		if req.Will, err = c.willOf(p.Will); err != nil {
+			return none, err
 		}
 	}
 	session, err := c.service.broker.NewSession(c.working, c.client)
