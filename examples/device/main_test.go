@@ -64,6 +64,12 @@ func TestDeviceFollowsTheREADME(t *testing.T) {
 	defer switchOn()()
 	said.want(t, "watering for 1h")
 
+	cubby("steer", "garden", "lawn", "gently") // neither a stop nor a command
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(cubby("status", "garden", "lawn", "4"), "acked"); {
+		if time.Now().After(deadline) {
+			t.Fatal("the device never acked the steer")
+		}
+	}
 	cubby("supersede", "garden", "lawn", "rain")
 	cubby("send", "garden", "lawn", "water 10ms")
 	said.want(t, "stopped", "watering for 10ms", "finished")
