@@ -35,6 +35,8 @@ var consoleRows = []row{
 	{op: page("POST "+topicPage+"/send", "mailbox={mailbox}&body=x&properties=cubby_supersede%3D{group}"), as: "order", needs: toStop, redraws: timeline},
 	{op: page("POST "+topicPage+"/supersede", "mailbox={mailbox}&group={group}"), needs: toStop, redraws: timeline},
 	{op: page("POST "+topicPage+"/supersede", "mailbox={mailbox}"), as: "for all", needs: toStopAll, redraws: timeline},
+	{op: page("POST "+topicPage+"/steer", "mailbox={mailbox}&group={group}"), needs: toStop, redraws: timeline},
+	{op: page("POST "+topicPage+"/withdraw", "mailbox={mailbox}&offset={queued}"), needs: toStopAll, redraws: timeline},
 
 	{op: page("GET "+groupPage, ""), needs: toInspect, shows: "and dead"},
 	{op: page("POST "+groupPage+"/release", "mailbox={mailbox}&action=skip"), needs: toRepair, redraws: "GET " + groupPage},

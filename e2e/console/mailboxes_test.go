@@ -73,6 +73,14 @@ func TestTimelineShowsASupersede(t *testing.T) {
 	r.send("ada", "D")
 	r.wantStates("acked", "superseded", "superseded", "acked", "queued")
 
+	r.submit(row("#timeline", "4") + ".withdraw")
+	r.Fill("#body", "hint")
+	r.Click("#options summary")
+	r.Fill("#ttl", "1h")
+	r.submit("#steer")
+	r.wantStates("acked", "superseded", "superseded", "acked", "withdrawn", "queued")
+	r.See(row("#timeline", "5"), "Steer", "ttl ends in")
+
 	// The other group keeps its backlog.
 	r.submit(row("#mailbox-groups", "audit"))
 	r.See(`#timeline li[data-key="1"][data-state=queued]`, "B")

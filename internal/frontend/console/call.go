@@ -42,6 +42,8 @@ var notices = map[string]string{
 	"groups-removed": "The selected groups have been removed.",
 	"sent":           "The message has been sent.",
 	"superseded":     "The backlog has been superseded, and the control message is next.",
+	"steered":        "The steer is on its way.",
+	"withdrawn":      "The message has been withdrawn.",
 	"released":       "The mailbox has been released.",
 	"redriven":       "Sent back to the end of the mailbox.",
 	"key-revoked":    "The key has been revoked.",

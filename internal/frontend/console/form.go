@@ -95,7 +95,7 @@ func (f form) count(name string) (int, error) {
 }
 
 func (f form) offset(name string) (uint64, error) {
-	n, err := strconv.ParseUint(f.Get(name), 10, 64)
+	n, err := strconv.ParseUint(strings.TrimSpace(f.Get(name)), 10, 64)
 	if err != nil {
 		return 0, fault.New(fault.InvalidArgument, "%.40q is not an offset", f.Get(name))
 	}

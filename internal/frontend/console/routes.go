@@ -45,6 +45,8 @@ func Routes() []Route {
 		{get, topic + "/message", false, (*call).messagePage},
 		{post, topic + "/send", false, (*call).send},
 		{post, topic + "/supersede", false, (*call).supersede},
+		{post, topic + "/steer", false, (*call).steer},
+		{post, topic + "/withdraw", false, (*call).withdraw},
 
 		{get, group, false, (*call).groupPage},
 		{post, group + "/release", false, (*call).release},

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/broker"
@@ -28,11 +27,19 @@ type timeline struct {
 	// Older, Newer and Latest lead to other stretches.
 	Older, Newer, Latest  string
 	MaySend, MaySupersede bool
+	MayWithdraw           bool
 }
 
 type entry struct {
 	messageView
 	State broker.Status // "" if the message is not for the group
+	// IsUnclaimed says that the mailbox has no group yet.
+	IsUnclaimed bool
+}
+
+// IsWaiting reports whether it may still be withdrawn, as far as this group goes.
+func (e entry) IsWaiting() bool {
+	return (e.State == broker.StatusQueued || e.IsUnclaimed) && e.Control != broker.ControlSupersede
 }
 
 func (c *call) timelinePage() error {
@@ -57,6 +64,8 @@ func (c *call) timelinePage() error {
 	}
 	if scope := (access.Scope{Topic: c.topic(), Mailbox: name}); t.Topic.Type.IsOrdered() {
 		t.MaySend, t.MaySupersede = c.caller.May(access.Send, scope), c.caller.May(access.Supersede, scope)
+		scope.Group = access.All
+		t.MayWithdraw = c.caller.May(access.Supersede, scope)
 	}
 	here := c.form.keep(mailboxPath(c.topic(), name, t.Group), "from")
 	c.form.fill("group", t.Group)
@@ -88,7 +97,7 @@ func (c *call) readTimeline(t *timeline) error {
 		t.Cursor = &t.Box.Cursors[i]
 	}
 	for i, m := range stretch.Messages {
-		t.Entries = append(t.Entries, entry{previewMessage(m), states[i][t.Group]})
+		t.Entries = append(t.Entries, entry{previewMessage(m), states[i][t.Group], len(t.Groups) == 0})
 	}
 
 	latest := mailboxPath(c.topic(), t.Name, t.Group)
@@ -119,49 +128,5 @@ func (c *call) readStretch(name string) (broker.Stretch, error) {
 		if err != nil || !stretch.More || len(stretch.Messages) == count || count == 1 {
 			return stretch, err
 		}
-	}
-}
-
-func (c *call) send() error {
-	return c.compose("sent", func(m broker.Outgoing) error {
-		results, err := c.broker.Send(c.ctx, c.topic(), []broker.Outgoing{m})
-		if err != nil {
-			return err
-		}
-		return results[0].Err
-	})
-}
-
-func (c *call) supersede() error {
-	return c.compose("superseded", func(m broker.Outgoing) error {
-		_, err := c.broker.Supersede(c.ctx, c.topic(), c.form.Get("group"), m)
-		return err
-	})
-}
-
-// compose does what one of the buttons under a timeline says with the message in their form.
-func (c *call) compose(notice string, act func(broker.Outgoing) error) error {
-	if _, err := c.findTopic(); err != nil { // or a send would create it
-		return err
-	}
-	m := broker.Outgoing{Mailbox: c.form.Get("mailbox")}
-	m.Body = []byte(c.form.text("body"))
-	for line := range strings.Lines(c.form.text("properties")) {
-		if line = strings.TrimSpace(line); line == "" {
-			continue
-		}
-		key, value, ok := strings.Cut(line, "=")
-		if !ok {
-			return c.again(c.timelinePage, "properties", fault.New(fault.InvalidProperty, "write %.40q as name=value", line))
-		}
-		m.Properties = append(m.Properties, mailbox.Property{Key: strings.TrimSpace(key), Value: strings.TrimSpace(value)})
-	}
-	switch err := act(m); fault.CodeOf(err) {
-	case "":
-		return c.done(mailboxPath(c.topic(), m.Mailbox, c.form.Get("view")), notice)
-	case fault.InvalidProperty, fault.PropertiesTooLarge:
-		return c.again(c.timelinePage, "properties", err)
-	default:
-		return c.again(c.timelinePage, "", err)
 	}
 }
