@@ -8,23 +8,25 @@ import (
 	"github.com/cubbymq/cubby/client"
 )
 
-func (r *rig) steer(mailbox, body string) {
+// These tests are about the mailbox ada.
+
+func (r *rig) steer(body string) {
 	r.Helper()
-	_, err := r.direct.Steer(r.ctx, topic, group, text(mailbox, body))
+	_, err := r.direct.Steer(r.ctx, topic, group, text("ada", body))
 	r.must(err)
 }
 
-func (r *rig) stopThrough(mailbox string, offset uint64) client.Superseded {
+func (r *rig) stopThrough(offset uint64) client.Superseded {
 	r.Helper()
-	result, err := r.direct.Supersede(r.ctx, topic, group, text(mailbox, "stop"), client.Through(offset))
+	result, err := r.direct.Supersede(r.ctx, topic, group, text("ada", "stop"), client.Through(offset))
 	r.must(err)
 	return result
 }
 
-func (r *rig) awaitState(mailbox string, offset uint64, want client.State) {
+func (r *rig) awaitState(offset uint64, want client.State) {
 	r.Helper()
 	r.eventually("the state "+string(want), func() bool {
-		states, err := r.direct.Status(r.ctx, topic, mailbox, offset)
+		states, err := r.direct.Status(r.ctx, topic, "ada", offset)
 		r.must(err)
 		return states[group] == want
 	})
@@ -59,8 +61,8 @@ func (r *rig) busyWithA(settings string, inFlight int, bodies ...string) (calls,
 func TestSteersRunBesideTheHandlerAndInOrder(t *testing.T) {
 	r := newRig(t)
 	seen, a := r.busyWithA(`{}`, 1, "B")
-	r.steer("ada", "first")
-	r.steer("ada", "second")
+	r.steer("first")
+	r.steer("second")
 	r.send("ada", "C")
 	first := r.expect(seen, "first", 1)
 	if first.Control != client.ControlSteer || first.Boundary != 0 {
@@ -74,7 +76,7 @@ func TestSteersRunBesideTheHandlerAndInOrder(t *testing.T) {
 	r.must(first.ctx.Err())
 
 	first.Ack()
-	r.awaitState("ada", 3, client.StateInFlight)
+	r.awaitState(3, client.StateInFlight)
 	r.wantQuiet(seen)
 	first.finish <- nil
 	second := r.expect(seen, "second", 1)
@@ -82,7 +84,7 @@ func TestSteersRunBesideTheHandlerAndInOrder(t *testing.T) {
 
 	b.finish <- nil
 	second.Ack()
-	r.awaitState("ada", 4, client.StateInFlight)
+	r.awaitState(4, client.StateInFlight)
 	r.wantQuiet(seen)
 	second.finish <- nil
 	r.expect(seen, "C", 1).finish <- nil
@@ -92,7 +94,7 @@ func TestSteersRunBesideTheHandlerAndInOrder(t *testing.T) {
 func TestARetriedSteerLeavesTheWindowAlone(t *testing.T) {
 	r := newRig(t)
 	seen, a := r.busyWithA(`{"window":4,"backoff":["1ms"]}`, 2, "B")
-	r.steer("ada", "hint")
+	r.steer("hint")
 	r.expect(seen, "hint", 1).finish <- errors.New("not now")
 	r.expect(seen, "hint", 2).finish <- nil
 	r.must(a.ctx.Err())
@@ -105,7 +107,7 @@ func TestARetriedSteerLeavesTheWindowAlone(t *testing.T) {
 func TestARetriedMessageLeavesARunningSteerAlone(t *testing.T) {
 	r := newRig(t)
 	seen, a := r.busyWithA(`{"backoff":["1ms"]}`, 1)
-	r.steer("ada", "hint")
+	r.steer("hint")
 	hint := r.expect(seen, "hint", 1)
 	a.finish <- errors.New("not now")
 	r.expect(seen, "A", 2).finish <- nil
@@ -117,9 +119,9 @@ func TestARetriedMessageLeavesARunningSteerAlone(t *testing.T) {
 func TestALateStopSparesTheNextTurnButNoSteer(t *testing.T) {
 	r := newRig(t)
 	seen, a := r.busyWithA(`{}`, 1, "D")
-	r.steer("ada", "hint")
+	r.steer("hint")
 	hint := r.expect(seen, "hint", 1)
-	if result := r.stopThrough("ada", a.Offset); result.Boundary != 1 || result.Offset != 3 || result.Skipped != 0 || len(result.InFlight) != 2 {
+	if result := r.stopThrough(a.Offset); result.Boundary != 1 || result.Offset != 3 || result.Skipped != 0 || len(result.InFlight) != 2 {
 		t.Fatalf("got %+v, want the boundary 1, and A and the steer in flight", result)
 	}
 	stop := r.expect(seen, "stop", 1)
@@ -131,15 +133,15 @@ func TestALateStopSparesTheNextTurnButNoSteer(t *testing.T) {
 	a.finish <- a.ctx.Err()
 	hint.finish <- hint.ctx.Err()
 	stop.Ack()
-	r.awaitState("ada", 1, client.StateInFlight)
+	r.awaitState(1, client.StateInFlight)
 	r.wantQuiet(seen)
 	r.must(stop.ctx.Err())
 	stop.finish <- nil
 	d := r.expect(seen, "D", 1)
 	r.must(d.ctx.Err())
 	d.finish <- nil
-	r.awaitState("ada", 1, client.StateAcked)
-	r.awaitState("ada", 0, client.StateSuperseded)
+	r.awaitState(1, client.StateAcked)
+	r.awaitState(0, client.StateSuperseded)
 
 	_, err := r.direct.Supersede(r.ctx, topic, group, text("ada", "stop"), client.Through(a.Offset))
 	r.wantCode(err, client.CodeTooLate)
@@ -148,10 +150,10 @@ func TestALateStopSparesTheNextTurnButNoSteer(t *testing.T) {
 func TestAKeptMessageInTheWindowRunsOnce(t *testing.T) {
 	r := newRig(t)
 	seen, a := r.busyWithA(`{"window":4}`, 3, "B", "kept")
-	r.stopThrough("ada", 1)
+	r.stopThrough(1)
 	stop := r.expect(seen, "stop", 1)
 	r.wantStopped(a)
-	r.awaitState("ada", 1, client.StateSuperseded)
+	r.awaitState(1, client.StateSuperseded)
 	r.wantQuiet(seen)
 	stop.finish <- nil
 	kept := r.expect(seen, "kept", 1)
@@ -159,7 +161,7 @@ func TestAKeptMessageInTheWindowRunsOnce(t *testing.T) {
 	a.finish <- a.ctx.Err()
 	r.must(a.Wait(r.ctx))
 	r.send("ada", "next")
-	r.awaitState("ada", 4, client.StateInFlight)
+	r.awaitState(4, client.StateInFlight)
 	r.must(kept.ctx.Err())
 	kept.finish <- nil
 	r.must(kept.Wait(r.ctx))
@@ -179,7 +181,7 @@ func TestSendConditions(t *testing.T) {
 	r.wantCode(try("replies", client.Message{Mailbox: "bob", Fence: a.Receipt()}), client.CodeInvalidArgument)
 	r.wantCode(try(topic, client.Message{Mailbox: "ada", TTL: -time.Second}), client.CodeInvalidArgument)
 
-	r.stopThrough("ada", a.Offset)
+	r.stopThrough(a.Offset)
 	r.wantCode(try("replies", reply), client.CodeFenced)
 	r.expect(seen, "stop", 1).finish <- nil
 	a.finish <- nil
@@ -201,9 +203,9 @@ func TestWithdrawnAndExpiredMessagesAreSkipped(t *testing.T) {
 	r.wantCode(r.direct.Withdraw(r.ctx, topic, "ada", 9), client.CodeMessageNotFound)
 	_, err := r.direct.Status(r.ctx, topic, "ada", 9)
 	r.wantCode(err, client.CodeMessageNotFound)
-	r.awaitState("ada", 1, client.StateExpired)
-	r.awaitState("ada", 2, client.StateWithdrawn)
-	r.awaitState("ada", 3, client.StateQueued)
+	r.awaitState(1, client.StateExpired)
+	r.awaitState(2, client.StateWithdrawn)
+	r.awaitState(3, client.StateQueued)
 
 	a.finish <- nil
 	fresh := r.expect(seen, "fresh", 1)

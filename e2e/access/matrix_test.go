@@ -69,7 +69,7 @@ func TestEveryOperation(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, false)
 	w.populate(t)
-	rows := slices.Concat(httpRows, nativeRows, rocketMQRows, mqttRows(), consoleRows)
+	rows := slices.Concat(httpRows, nativeRows, rocketMQRows, mqttRows(), consoleRows, turnRows)
 
 	t.Run("has a row", func(t *testing.T) {
 		for _, name := range w.operations(t) {
@@ -78,6 +78,8 @@ func TestEveryOperation(t *testing.T) {
 			}
 		}
 	})
+
+	t.Run("conditions", func(t *testing.T) { w.tryConditions(t, len(rows)) })
 
 	// Rows mostly wait, for a sync or a transaction's check, so more run at once than t.Parallel allows.
 	var running sync.WaitGroup

@@ -185,7 +185,7 @@ func (s *scene) fill(text string) string {
 	return strings.NewReplacer(
 		"{topic}", s.topic, "{mailbox}", mailbox, "{group}", s.group, "{lane}", "canary", "{name}", "worker", "{offset}", s.offset,
 		"{id}", s.topic+"-victim", "{key}", s.topic+"-victim", "{receipt}", s.receipt, "{receipt size}", strconv.Itoa(len(s.receipt)), "{handle}", s.handle,
-		"{instance}", s.instance, "{file}", "icon.svg",
+		"{next}", s.next(), "{instance}", s.instance, "{file}", "icon.svg",
 	).Replace(text)
 }
 
