@@ -128,7 +128,8 @@ func (s *simulation) checkMessage(got broker.Message, msg *message, boundary uin
 	s.equal("the message", []any{got.ID, got.Mailbox, got.Offset}, []any{msg.request.ID, msg.request.Mailbox, msg.offset})
 	s.equal("the body of "+got.ID, string(got.Body), string(msg.request.Body))
 	s.equal("the age of "+got.ID, age(got.SentAt), time.Since(msg.sentAt))
-	s.equal("the expiry of "+got.ID, got.ExpiresAt.Std(), msg.expiresAt.UTC())
+	// A ttl runs from the call, which in a cluster may wait a moment for its shard.
+	s.equal("how far off the expiry of "+got.ID+" is", got.ExpiresAt.Std().Sub(msg.expiresAt).Round(time.Second), time.Duration(0))
 	switch {
 	case msg.isStop():
 		s.equal("the control and boundary of "+got.ID, []any{got.Control, got.Boundary}, []any{"supersede", boundary})
@@ -150,7 +151,7 @@ func (s *simulation) compareGroup(g *group) {
 	want.Backlog, want.ReadyMailboxes, want.Expired = got.Backlog, got.ReadyMailboxes, got.Expired
 	want.OldestReadyAge, want.Superseded, want.Skipped = got.OldestReadyAge, got.Superseded, got.Skipped
 	for _, sum := range []*int64{&got.WaitedMicroseconds, &got.WorkedMicroseconds} { // stamps run nanoseconds ahead of the clock
-		*sum = (time.Duration(*sum) * time.Microsecond).Round(time.Second).Microseconds()
+		*sum = (time.Duration(*sum) * time.Microsecond).Round(10 * time.Millisecond).Microseconds()
 	}
 	s.equal("the figures of "+g.name, got, want)
 
