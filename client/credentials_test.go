@@ -186,10 +186,24 @@ func TestWorkCarriesOnWithTheNextToken(t *testing.T) {
 	}
 }
 
-func TestKeyAtItsConnectionLimit(t *testing.T) {
+func TestConnectionLimitRefusesNewWorkAndDelaysAReconnect(t *testing.T) {
 	r := newGuardedRig(t)
-	c := r.connect(r.grpc, client.WithKey("worker", r.manage("POST", "", `{"id":"worker","max_connections":1,`+wholeTopic+`}`)))
-	r.manual(c, client.Subscription{})
-	_, err := c.Send(r.ctx, topic, text("m", "refused"))
+	key := client.WithKey("worker", r.manage("POST", "", `{"id":"worker","max_connections":1,`+wholeTopic+`}`))
+	relay, direct := r.relay(), r.connect(r.grpc, key)
+	away, seen := r.manual(r.connect(relay.address, key), client.Subscription{Mailboxes: []string{"m"}})
+	_, err := direct.Send(r.ctx, topic, text("m", "refused"))
 	r.wantCode(err, client.CodeRateLimited)
+
+	relay.down.Store(true)
+	relay.cut()
+	var rival *client.Consumer
+	r.eventually("room for another consumer", func() bool {
+		rival, err = direct.Consume(r.ctx, client.Subscription{Topic: topic, Group: group, Mailboxes: []string{"other"}}, seen.take)
+		return err == nil
+	})
+	relay.down.Store(false)
+	r.eventually("the reconnect refused", func() bool { return code(away.Trouble()) == client.CodeRateLimited })
+	r.must(rival.Close(r.ctx))
+	r.send("m", "A")
+	r.expect(seen, "A", 1)
 }

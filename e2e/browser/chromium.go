@@ -42,6 +42,8 @@ func launch() (stop func(), err error) {
 		// Whatever a page or the browser asks for, nothing leaves this machine.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
 		chromedp.Flag("password-store", "basic"),
+		// Each window would start processes for an address bar that nobody sees, and keep old pages.
+		chromedp.Flag("disable-features", "WebUIOmniboxPopup,WebUIOmniboxAimPopup,BackForwardCache,SpareRendererForSitePerProcess"),
 	}
 	for _, name := range []string{
 		"headless", "disable-gpu", "disable-quic", "no-first-run", "no-proxy-server",
