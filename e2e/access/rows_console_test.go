@@ -36,7 +36,7 @@ var consoleRows = []row{
 	{op: page("POST "+topicPage+"/supersede", "mailbox={mailbox}&group={group}"), needs: toStop, redraws: timeline},
 	{op: page("POST "+topicPage+"/supersede", "mailbox={mailbox}"), as: "for all", needs: toStopAll, redraws: timeline},
 	{op: page("POST "+topicPage+"/steer", "mailbox={mailbox}&group={group}"), needs: toStop, redraws: timeline},
-	{op: page("POST "+topicPage+"/withdraw", "mailbox={mailbox}&offset={offset}"), needs: toStopAll, stage: queued, redraws: timeline},
+	{op: page("POST "+topicPage+"/withdraw", "mailbox={mailbox}&offset={next}"), needs: toStopAll, stage: queued, redraws: timeline},
 
 	{op: page("GET "+groupPage, ""), needs: toInspect, shows: "and dead"},
 	{op: page("POST "+groupPage+"/release", "mailbox={mailbox}&action=skip"), needs: toRepair, redraws: "GET " + groupPage},
