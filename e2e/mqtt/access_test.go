@@ -21,6 +21,7 @@ func TestKeys(t *testing.T) {
 		"a device at its limit replaces its own connection":  replaceAtTheLimit,
 		"a narrowed key resumes without what it has lost":    resumeNarrowed,
 		"a revoked key leaves no session":                    revokeWithSessions,
+		"a revoked key's leases go back at no cost":          revokeWithALease,
 		"a session resumes more than its rate limit at once": resumeOverTheRate,
 	} {
 		for _, v := range []packet.Version{packet.V311, packet.V5} {
@@ -169,4 +170,18 @@ func resumeOverTheRate(s scene) {
 	for range 4 {
 		c.expect("for each group")
 	}
+}
+
+// A lease that was left to lapse would come back as a second attempt.
+func revokeWithALease(s scene) {
+	topic := s.topic + "-topic"
+	s.asRoot().publish("$cubby/"+topic+"/m", 1, "A")
+	c := s.connect(signed(s.clean("a"), s.newKey(harness.Grant{"topic": topic, "rights": []string{"consume"}})))
+	c.subscribe("$share/g/$cubby/"+topic+"/m", 1)
+	c.expect("A")
+	s.manage(http.MethodDelete, "/v1/keys/"+s.topic, nil, nil)
+
+	var reply struct{ Messages []struct{ Attempt int } }
+	s.manage(http.MethodPost, "/v1/topics/"+topic+"/groups/g/receive", map[string]any{"mailboxes": []string{"m"}, "wait": "30s"}, &reply)
+	wantEqual(s, "attempts", fmt.Sprint(reply.Messages), "[{1}]")
 }

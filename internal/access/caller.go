@@ -150,6 +150,14 @@ func (c *Caller) Mailboxes(anyOf Rights, topic, group string) (patterns []string
 	return patterns
 }
 
+// KeyNamesGroup reports whether one of its key's grants on a topic lists a group. A token's own
+// do not count, since whoever mints it chooses those.
+func (c *Caller) KeyNamesGroup(topic, group string) bool {
+	return c.key != nil && slices.ContainsFunc(c.key.state.Load().Grants, func(g Grant) bool {
+		return g.IsOn(topic) && slices.Contains(g.Groups, group)
+	})
+}
+
 // NeedSome refuses a caller that has none of the rights anywhere in a topic.
 func (c *Caller) NeedSome(anyOf Rights, topic, group string) error {
 	if c == Anyone || slices.ContainsFunc(c.Grants(), func(g Grant) bool { return g.gives(anyOf, group) && g.IsOn(topic) }) {

@@ -168,6 +168,18 @@ func (b *Broker) Leave(ctx context.Context, topic, groupName, consumer string) e
 	return err
 }
 
+// Leave is [Broker.Leave] for a consumer of the session's connection. It needs no right, so that
+// one which has been cut with its key or token keeps nobody waiting for its leases.
+func (s *Session) Leave(ctx context.Context, topic, group, consumer string) (err error) {
+	for _, g := range s.broker.ownGroups(s.caller, group) {
+		if g.topic.record.Load().name == topic {
+			_, failure := atDesk(ctx, s.broker, g, leaveJob{s.caller.Own(consumer)})
+			err = cmp.Or(err, failure)
+		}
+	}
+	return err
+}
+
 type leaveJob struct{ Consumer string }
 
 func (job leaveJob) do(ctx context.Context, b *Broker, d *desk) (found bool, err error) {

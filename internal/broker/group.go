@@ -170,6 +170,8 @@ func (b *Broker) putGroup(ctx context.Context, topic, name string, settings *Gro
 		before := &groupRecord{topic: t.id(), name: name, createdAt: mailbox.TimeOf(time.Now()), GroupSettings: t.kind().defaultGroup()}
 		if g = c.group(t, name); g != nil {
 			before = g.record.Load()
+		} else if err := b.checkNewGroup(ctx, t, name); err != nil {
+			return nil, err
 		}
 		r := *before
 		r.dealt = r.dealt || dealt || t.kind() != Lite

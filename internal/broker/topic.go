@@ -146,6 +146,9 @@ func (b *Broker) putTopic(ctx context.Context, name string, settings *TopicPatch
 			if r = *t.record.Load(); firstUse {
 				return nil, nil
 			}
+		} else if forbidsNewTopics(ctx) {
+			_, missing := b.findTopic(name)
+			return nil, missing
 		}
 		err := settings.apply(&r.TopicSettings)
 		switch created = t == nil; {

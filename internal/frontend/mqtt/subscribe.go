@@ -206,7 +206,7 @@ func (c *conn) retireFeeds() {
 
 // leave may fail, and then the broker does the same once the consumer has been silent.
 func (c *conn) leave(key groupKey) {
-	_ = persist(c.working, func() error { return c.service.broker.Leave(c.working, key.topic, key.group, c.sources.consumer) })
+	_ = persist(c.working, func() error { return c.session.Leave(c.working, key.topic, key.group, c.sources.consumer) })
 }
 
 // closeSources gives the connection's leases back, at no cost.
