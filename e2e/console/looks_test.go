@@ -104,6 +104,11 @@ func TestNarrowScreenNeedsNoSidewaysScroll(t *testing.T) {
 		if extra := browser.Eval[int](r.Page, "() => document.documentElement.scrollWidth - document.documentElement.clientWidth"); extra > 0 {
 			t.Errorf("%s is %d pixels too wide", strings.ReplaceAll(path, long, "W…"), extra)
 		}
+		joined := browser.Eval[[]string](r.Page, `() => [...document.querySelectorAll('td[data-label]')]
+			.filter(e => getComputedStyle(e).display !== 'flex').map(e => e.dataset.label)`)
+		if len(joined) > 0 {
+			t.Errorf("%s has labels that run into their values: %q", path, joined)
+		}
 		unnamed := browser.Eval[[]string](r.Page, `() => [...document.querySelectorAll('input:not([type=hidden]), select, textarea, button, a')]
 			.filter(e => !e.labels?.length && !e.ariaLabel && !(e.matches('button, a') && e.textContent.trim())).map(e => e.outerHTML)`)
 		if len(unnamed) > 0 {

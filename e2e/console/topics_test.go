@@ -195,6 +195,8 @@ func TestChartsFollowTheTraffic(t *testing.T) {
 	r.ack(r.primed())
 	r.visit(chatPage)
 	r.Want("output[data-series=backlog]", "0")
+	const isBlank = "want => want === (getComputedStyle(document.querySelector('#chart-latency .blank')).display !== 'none')"
+	r.Await(isBlank, true)
 
 	// Notes each series whose figure is ever above 0, since a rate falls again.
 	browser.Eval[bool](r.Page, `() => {
@@ -215,4 +217,5 @@ func TestChartsFollowTheTraffic(t *testing.T) {
 		r.Await("chart => [...document.querySelectorAll(chart + ' path.line')].some(line => line.getBBox().height > 0)", chart)
 	}
 	r.Await("() => [...document.querySelectorAll('#chart-latency path.line')].some(line => line.getAttribute('d'))")
+	r.Await(isBlank, false)
 }

@@ -28,6 +28,9 @@ func (b *Broker) admit(ctx context.Context, topic, group string, names []string)
 	}
 	for _, name := range names {
 		if err := c.Need(access.Consume, access.Scope{Topic: topic, Mailbox: name, Group: group}); err != nil {
+			if name == Wildcard {
+				err = fault.New(fault.Forbidden, "%v; to take only some mailboxes, name each", err)
+			}
 			return nil, "", err
 		}
 	}

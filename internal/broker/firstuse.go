@@ -39,12 +39,12 @@ func (b *Broker) checkNewGroup(ctx context.Context, t *topic, name string) error
 	return nil
 }
 
-type keepDeletedKey struct{}
+type noNewTopicsKey struct{}
 
 // WithoutNewTopics returns a context in which a call that would create a topic fails with
 // [fault.TopicNotFound] instead.
 func WithoutNewTopics(ctx context.Context) context.Context {
-	return context.WithValue(ctx, keepDeletedKey{}, true)
+	return context.WithValue(ctx, noNewTopicsKey{}, true)
 }
 
-func forbidsNewTopics(ctx context.Context) bool { return ctx.Value(keepDeletedKey{}) != nil }
+func forbidsNewTopics(ctx context.Context) bool { return ctx.Value(noNewTopicsKey{}) != nil }

@@ -41,6 +41,7 @@ func TestFirstUseLeavesGroupsForOthers(t *testing.T) {
 		for i := range 999 {
 			r.group(fmt.Sprint("g", i)).configure(broker.GroupPatch{})
 		}
+		r.mentions(r.refused(join(alice, topic, "last"), fault.Forbidden), "name each")
 		r.ok(join(alice, topic, "last", "alice"))
 		r.mentions(r.refused(join(alice, topic, "extra", "alice"), fault.TooManyGroups), "1000")
 		r.ok(join(alice, topic, "last", "alice"))
