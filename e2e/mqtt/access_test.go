@@ -21,7 +21,7 @@ func TestKeys(t *testing.T) {
 		"a device at its limit replaces its own connection":  replaceAtTheLimit,
 		"a narrowed key resumes without what it has lost":    resumeNarrowed,
 		"a revoked key leaves no session":                    revokeWithSessions,
-		"a revoked key's leases go back at no cost":          revokeWithALease,
+		"a connection that is cut gives its leases back":     cutWithALease,
 		"a session resumes more than its rate limit at once": resumeOverTheRate,
 	} {
 		for _, v := range []packet.Version{packet.V311, packet.V5} {
@@ -172,16 +172,20 @@ func resumeOverTheRate(s scene) {
 	}
 }
 
-// A lease that was left to lapse would come back as a second attempt.
-func revokeWithALease(s scene) {
-	topic := s.topic + "-topic"
-	s.asRoot().publish("$cubby/"+topic+"/m", 1, "A")
-	c := s.connect(signed(s.clean("a"), s.newKey(harness.Grant{"topic": topic, "rights": []string{"consume"}})))
+// cutWithALease waits for the will, which is the last thing that a connection lets go of.
+func cutWithALease(s scene) {
+	topic, root := s.topic+"-topic", s.asRoot()
+	root.publish("$cubby/"+topic+"/m", 1, "A")
+	root.subscribe(s.topic, 1)
+	hello := signed(s.clean("a"), s.newKey(harness.Grant{"topic": topic, "rights": []string{"consume"}}, onNames(s.topic, "send")))
+	hello.Will = &packet.Publish{Topic: s.topic, Payload: []byte("gone")}
+	c := s.connect(hello)
 	c.subscribe("$share/g/$cubby/"+topic+"/m", 1)
 	c.expect("A")
-	s.manage(http.MethodDelete, "/v1/keys/"+s.topic, nil, nil)
+	s.manage(http.MethodPost, "/v1/keys/"+s.topic+"/rotate", map[string]any{"overlap": "0s"}, nil)
+	root.expect("gone")
 
 	var reply struct{ Messages []struct{ Attempt int } }
-	s.manage(http.MethodPost, "/v1/topics/"+topic+"/groups/g/receive", map[string]any{"mailboxes": []string{"m"}, "wait": "30s"}, &reply)
+	s.manage(http.MethodPost, "/v1/topics/"+topic+"/groups/g/receive", map[string]any{"mailboxes": []string{"m"}}, &reply)
 	wantEqual(s, "attempts", fmt.Sprint(reply.Messages), "[{1}]")
 }
