@@ -72,7 +72,10 @@ func TestStatusesOutgrowTheHeadAndGoWithTheirMailbox(t *testing.T) {
 		r.ok(r.DeleteMailbox(r.ctx, topic, "m"))
 		r.send("m", "A")
 		w.consume("A")
+		r.agents.worker("v", "n")
+		r.send("n", "B")
 		interrupt()
 		r.agents.wantStatuses("m", "acked")
+		r.agents.wantStatuses("n", "queued")
 	})
 }

@@ -124,7 +124,7 @@ func (c *call) readStretch(name string) (broker.Stretch, error) {
 
 func (c *call) send() error {
 	return c.compose("sent", func(m broker.Outgoing) error {
-		results, err := c.broker.Send(broker.WithoutNewTopics(c.ctx), c.topic(), []broker.Outgoing{m})
+		results, err := c.broker.Send(c.ctx, c.topic(), []broker.Outgoing{m})
 		if err != nil {
 			return err
 		}
@@ -134,14 +134,14 @@ func (c *call) send() error {
 
 func (c *call) supersede() error {
 	return c.compose("superseded", func(m broker.Outgoing) error {
-		_, err := c.broker.Supersede(broker.WithoutNewTopics(c.ctx), c.topic(), c.form.Get("group"), m)
+		_, err := c.broker.Supersede(c.ctx, c.topic(), c.form.Get("group"), m)
 		return err
 	})
 }
 
 // compose does what one of the buttons under a timeline says with the message in their form.
 func (c *call) compose(notice string, act func(broker.Outgoing) error) error {
-	if _, err := c.findTopic(); err != nil {
+	if _, err := c.findTopic(); err != nil { // or a send would create it
 		return err
 	}
 	m := broker.Outgoing{Mailbox: c.form.Get("mailbox")}

@@ -94,7 +94,7 @@ func (c *call) describeTopic() error {
 		return err
 	}
 	settings := broker.TopicPatch{Type: patch.Set(t.Type), Description: patch.Set(c.form.text("description"))}
-	if _, _, err := c.broker.PutTopic(broker.WithoutNewTopics(c.ctx), t.Name, settings); err != nil {
+	if _, _, err := c.broker.PutTopic(c.ctx, t.Name, settings); err != nil {
 		return c.again(c.topicPage, blame(err, "description"), err)
 	}
 	return c.done(topicPath(t.Name), "saved")
@@ -132,7 +132,7 @@ func (c *call) setAutoDelete() error {
 	if err := c.readAutoDelete(&settings); err != nil {
 		return c.again(c.autoDeletePage, "expiration", err)
 	}
-	if _, _, err := c.broker.PutTopic(broker.WithoutNewTopics(c.ctx), t.Name, settings); err != nil {
+	if _, _, err := c.broker.PutTopic(c.ctx, t.Name, settings); err != nil {
 		return c.again(c.autoDeletePage, blame(err, "expiration"), err)
 	}
 	return c.done(c.back(), "saved")

@@ -38,7 +38,9 @@ func (c *call) viewTopic(t broker.Topic) topicView {
 	}
 }
 
+// findTopic also keeps the rest of the call from bringing the topic back, if it is deleted meanwhile.
 func (c *call) findTopic() (topicView, error) {
+	c.ctx = broker.WithoutNewTopics(c.ctx)
 	t, err := c.broker.Topic(c.ctx, c.topic())
 	return c.viewTopic(t), err
 }
