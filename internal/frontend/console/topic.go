@@ -80,8 +80,7 @@ func (c *call) topicPage() error {
 	return c.show("topic", page{Title: d.Name, Section: "topics", Trail: topicsTrail(), Live: here, Data: d})
 }
 
-// topicToChange refuses a caller before it fills in a form in vain. It also keeps a form
-// that was left open from bringing a deleted topic back.
+// topicToChange refuses a caller before it fills in a form in vain.
 func (c *call) topicToChange() (topicView, error) {
 	if err := c.caller.Need(access.Admin, wholeTopic(c.topic())); err != nil {
 		return topicView{}, err
