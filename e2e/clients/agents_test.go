@@ -5,6 +5,7 @@ package clients
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -135,5 +136,56 @@ func TestTheAsyncioWorkerOutlastsARestartOfTheBroker(t *testing.T) {
 	agent.prints("m: finished %d", offset)
 	if got := c.replies("m", len(prompt)); !slices.Equal(got, prompt) {
 		t.Errorf("the reply is %q", got)
+	}
+}
+
+func TestTheAsyncioWorkerCopesWithAwkwardMailboxes(t *testing.T) {
+	t.Parallel()
+	c := serve(t, object{"window": 3, "max_attempts": 1})
+	startAgent(c)
+
+	// A steer that fills its mailbox cannot become a prompt. There is one for each of the polls.
+	for _, name := range []string{"full", "full-too"} {
+		c.call(http.MethodPut, "/mailboxes/"+name, object{"max_mailbox_messages": 1})
+		c.sendSteer(name)
+	}
+	eventually(t, "both are dead letters", func() bool { return len(c.list(groupPath+"/dead", "messages")) == 2 })
+
+	// The window hands out the second prompt while the first is being answered.
+	c.send("wide", "a b c d e")
+	c.send("wide", "f")
+	hint := c.offset(c.call(http.MethodPost, "/mailboxes/raw/steer", object{"body_base64": "AP8=", "properties": object{"k": "v"}}))
+	c.awaitBacklog(0)
+	if got := strings.Join(c.replies("wide", 1), ""); got != "abcdef" {
+		t.Errorf("the replies are %q", got)
+	}
+	prompt := c.call(http.MethodGet, fmt.Sprint("/mailboxes/raw/messages/", hint+1), nil)
+	if got := fmt.Sprint(prompt["body_base64"], " ", prompt["properties"]); got != "AP8= map[k:v]" {
+		t.Errorf("the hint was queued as %s", got)
+	}
+}
+
+func TestTheAsyncioWorkerEndsOnASecondSignalOrWithNoBroker(t *testing.T) {
+	t.Parallel()
+	c := serve(t, nil)
+	c.call(http.MethodPut, "", object{"type": "fifo"})
+	c.on("replies").call(http.MethodPut, "", object{"type": "fifo"})
+	busy := startAgent(c)
+	const name = "a/b?c" // a FIFO topic allows it
+	hint := c.offset(c.call(http.MethodPost, "/mailboxes/"+url.PathEscape(name)+"/steer", object{"body": longPrompt}))
+	busy.prints("%s: started %d", name, hint+1)
+	c.replies(url.PathEscape(name), 1)
+	idle := startAgent(c)
+
+	c.Kill()
+	for _, agent := range []*process{busy, idle} {
+		must(t, agent.cmd.Process.Signal(syscall.SIGTERM))
+		agent.prints("draining")
+	}
+	must(t, busy.cmd.Process.Signal(syscall.SIGINT))
+	busy.awaitExit()
+	idle.awaitExit()
+	if got := fmt.Sprint(busy.cmd.ProcessState.ExitCode(), idle.cmd.ProcessState.ExitCode()); got != "1 0" {
+		t.Errorf("the busy and the idle worker exited with %s", got)
 	}
 }

@@ -12,6 +12,7 @@ from collections import OrderedDict, deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
+from urllib.parse import quote
 
 import httpx
 
@@ -30,7 +31,9 @@ class Delivery(TypedDict):
     offset: int
     attempt: int
     receipt: str
+    properties: dict[str, str]
     body: NotRequired[str]
+    body_base64: NotRequired[str]  # instead, if it is not UTF-8
     control: NotRequired[str]
     boundary: NotRequired[int]
 
@@ -61,12 +64,21 @@ class Fenced(Exception):
     """The delivery was cancelled, or has passed to another worker."""
 
 
+class Refused(Exception):
+    """The broker has turned a call down, and repeating it is no use."""
+
+
+def messages(mailboxes: str, delivery: Delivery) -> str:
+    """Return the path for a send to the mailbox that has the name of the delivery's."""
+    return f"{mailboxes}/{quote(delivery['mailbox'], safe='')}/messages"
+
+
 class Worker:
     def __init__(self, http: httpx.AsyncClient, capacity: int, lease: int) -> None:
         self._http, self._lease = http, lease
         self._name = f"agent-{uuid.uuid4().hex[:12]}"
         self._room = asyncio.Semaphore(capacity)
-        self._turns: dict[str, Turn] = {}  # by mailbox; the group's window is 1
+        self._turns: dict[str, Turn] = {}  # by mailbox
         self._boundaries: OrderedDict[str, int] = OrderedDict()
         self._running: set[asyncio.Task[None]] = set()
         self._draining = False
@@ -84,7 +96,8 @@ class Worker:
             for poll in polls:
                 poll.cancel()
         # Anything that was still on its way here goes back at no cost.
-        await self._http.delete(f"{GROUP}/consumers/{self._name}")
+        with contextlib.suppress(httpx.TransportError):  # or else when its lease ends
+            await self._http.delete(f"{GROUP}/consumers/{self._name}")
 
     async def _take_turns(self, tasks: asyncio.TaskGroup) -> None:
         while await self._room.acquire() and not self._draining:
@@ -94,11 +107,19 @@ class Worker:
             elif self._draining:
                 await self._settle("suspend", prompt, delay="0s")
                 return
+            elif self._is_early(prompt):
+                await self._settle("suspend", prompt, delay="1s")
+                self._room.release()
             else:
                 turn = self._turns[prompt["mailbox"]] = self._replace_turn(prompt)
                 task = tasks.create_task(self._work(turn))
                 self._running.add(task)
                 task.add_done_callback(self._running.discard)
+
+    def _is_early(self, prompt: Delivery) -> bool:
+        """A group whose window is above 1 hands out the next prompt while a turn runs."""
+        turn = self._turns.get(prompt["mailbox"])
+        return turn is not None and turn.prompt["offset"] < prompt["offset"]
 
     def _replace_turn(self, prompt: Delivery) -> Turn:
         if earlier := self._turns.get(prompt["mailbox"]):  # its lease has lapsed
@@ -129,8 +150,9 @@ class Worker:
             self._stop(message["mailbox"], message["boundary"])
         elif turn := self._turns.get(message["mailbox"]):
             turn.hints.append(message)
-        else:
-            await self._queue_hint(message, fence=message)
+        elif not await self._queue_hint(message, fence=message):
+            await self._settle("nack", message, reason="no turn is running, and none can be queued")
+            return None
         await self._settle("ack", message)
         return None
 
@@ -142,15 +164,23 @@ class Worker:
         if (turn := self._turns.get(mailbox)) and turn.prompt["offset"] < boundary:
             turn.stopped.set()
 
-    async def _queue_hint(self, hint: Delivery, fence: Delivery) -> None:
-        """Make a turn of a hint that no running turn will read."""
-        with contextlib.suppress(Fenced):
+    async def _queue_hint(self, hint: Delivery, fence: Delivery) -> bool:
+        """Make a turn of a hint that no running turn will read, and say whether that worked."""
+        try:
             await self._post(
-                f"{PROMPTS}/{hint['mailbox']}/messages",
-                body=hint.get("body", ""),
+                messages(PROMPTS, hint),
+                body=hint.get("body"),
+                body_base64=hint.get("body_base64"),
+                properties=hint["properties"],
                 request_id=f"hint-{hint['offset']}",
                 fence=fence["receipt"],
             )
+        except Fenced:
+            return False
+        except Refused as refusal:
+            log.warning("hint %d was not queued: %s", hint["offset"], refusal)
+            return False
+        return True
 
     async def _work(self, turn: Turn) -> None:
         prompt = turn.prompt
@@ -190,7 +220,7 @@ class Worker:
         prompt = turn.prompt
         async for token in answer(turn):
             await self._post(
-                f"{REPLIES}/{prompt['mailbox']}/messages",
+                messages(REPLIES, prompt),
                 id=uuid.uuid4().hex,
                 body=token,
                 properties={"turn": str(prompt["offset"]), "attempt": str(prompt["attempt"])},
@@ -222,8 +252,10 @@ class Worker:
                     return dict(response.json())
                 if response.status_code == 409 and response.json()["code"] == "fenced":
                     raise Fenced
-                if response.status_code != 429 and not response.is_server_error:
-                    raise RuntimeError(f"{path}: {response.text}")
+                may_pass = response.status_code == 429 or response.is_server_error
+                # Only a worker makes room among the prompts, so it must not wait for any.
+                if not may_pass or (path.startswith(PROMPTS) and "mailbox_full" in response.text):
+                    raise Refused(f"{path}: {response.text.strip()}")
                 trouble = response.text
             except httpx.TransportError as error:
                 trouble = repr(error)
@@ -247,12 +279,13 @@ async def main() -> None:
 
     closing, loop = asyncio.Event(), asyncio.get_running_loop()
 
-    def close(signum: signal.Signals) -> None:
+    def close() -> None:
+        if closing.is_set():
+            os._exit(1)  # the running turns go to another worker when their leases end
         closing.set()
-        loop.remove_signal_handler(signum)  # so that a second one ends the process
 
     for signum in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(signum, close, signum)
+        loop.add_signal_handler(signum, close)
 
     key = os.environ.get("CUBBY_KEY")
     async with httpx.AsyncClient(
