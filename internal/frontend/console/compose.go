@@ -92,6 +92,10 @@ func (c *call) compose(notice string, act func(broker.Outgoing) error) error {
 		return c.done(mailboxPath(c.topic(), m.Mailbox, c.form.Get("view")), notice)
 	case fault.InvalidProperty, fault.PropertiesTooLarge:
 		return c.again(c.timelinePage, "properties", err)
+	case fault.Busy:
+		return c.again(c.timelinePage, "if_idle", err)
+	case fault.Fenced, fault.InvalidReceipt:
+		return c.again(c.timelinePage, "fence", err)
 	default:
 		return c.again(c.timelinePage, blame(err, "ttl", "through"), err)
 	}
