@@ -26,6 +26,25 @@ func TestSilentDeviceDoesNotGetAStaleCommand(t *testing.T) {
 	})
 }
 
+// The device was waiting when it went silent, so the reply that had the command was lost.
+func TestRepeatedReceiveLeavesOutWhatHasExpired(t *testing.T) {
+	eachInterruption(t, func(r *rig, interrupt func()) {
+		r.agents.configure(broker.GroupPatch{Window: patch.Set(2)})
+		device := r.agents.worker("device", "m")
+		r.sendAll(lasting(text("m", "open"), 2*time.Second), lasting(text("m", "report"), time.Minute))
+		call := broker.Receive{Max: 2, RequestID: "lost"}
+		r.equal("the lost reply", len(device.receive(call)), 2)
+		r.sleep(5 * time.Second)
+		interrupt()
+		again := device.receive(call)
+		r.equal("the repeated reply", len(again), 1)
+		again[0].ack()
+		interrupt()
+		r.agents.wantStatuses("m", "expired", "acked")
+		r.equal("expired", r.agents.stats().Expired, 1)
+	})
+}
+
 func TestMessageInFlightOutlivesItsTTLButIsNotRetried(t *testing.T) {
 	eachInterruption(t, func(r *rig, interrupt func()) {
 		r.agents.configure(broker.GroupPatch{Window: patch.Set(2)})

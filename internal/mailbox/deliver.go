@@ -111,8 +111,8 @@ func (m *Mailbox) Handout(c *Cursor, d *Delivery, message *Message) Handout {
 }
 
 // Repeat returns again what a receive call took, for a holder that never saw
-// the reply. What has been superseded since is skipped instead. It lists one
-// message at a time, the first from offset on, and nil after the last.
+// the reply. What has been superseded or has expired since is skipped instead. It
+// lists one message at a time, the first from offset on, and nil after the last.
 func (s *Step) Repeat(c *Cursor, holder string, poll, offset uint64) (*Handout, bool) {
 	for i := 0; i < len(c.Open); i++ {
 		d := &c.Open[i]
@@ -121,6 +121,11 @@ func (s *Step) Repeat(c *Cursor, holder string, poll, offset uint64) (*Handout, 
 		}
 		if c.Superseded(d) || d.Evicted {
 			s.emit(Event{Kind: Returned, Group: c.Group, Offset: d.Offset, Cause: ByLeaving})
+			i = -1
+			continue
+		}
+		if d.ExpiresAt != 0 && d.ExpiresAt <= s.Now {
+			s.emit(Event{Kind: Settled, Group: c.Group, Offset: d.Offset, Cause: ByTTL})
 			i = -1
 			continue
 		}
