@@ -20,8 +20,8 @@ func (b *Broker) admit(ctx context.Context, topic, group string, names []string)
 	switch {
 	case err != nil || c == access.Anyone:
 		return c, group, err
-	case isWindow(topic):
-		return c, windowGroup(c, group), b.checkWindow(c, topic)
+	case isDLQ(topic):
+		return c, dlqGroup(c, group), b.checkDLQ(c, topic)
 	}
 	if err := c.NeedSome(access.Consume, topic, group); err != nil {
 		return nil, "", err
@@ -51,7 +51,7 @@ func (b *Broker) admitToTake(ctx context.Context, who *Member, names []string, w
 		who.Consumer = c.Own(who.Consumer)
 	}
 	whole := access.Scope{Topic: who.Topic, Mailbox: access.All, Group: group}
-	if isWindow(who.Topic) || c.May(access.Consume, whole) {
+	if isDLQ(who.Topic) || c.May(access.Consume, whole) {
 		return c, c.Spend(access.Calls)
 	}
 	var stored groupRecord
@@ -89,9 +89,9 @@ func (b *Broker) vetHandouts(ctx context.Context, g *group, consumer string, han
 	if len(handouts) == 0 || b.IsOpen() {
 		return nil
 	}
-	topic, group := g.topic.record.Load().name, g.record.Load().name
+	topic, group := g.topic.name(), g.name()
 	c, err := b.Caller(ctx)
-	if whole := (access.Scope{Topic: topic, Mailbox: access.All, Group: group}); err == nil && !isWindow(topic) && !c.May(access.Consume, whole) {
+	if whole := (access.Scope{Topic: topic, Mailbox: access.All, Group: group}); err == nil && !isDLQ(topic) && !c.May(access.Consume, whole) {
 		if slices.ContainsFunc(handouts, func(h mailbox.Handout) bool { return !c.May(access.Consume, b.scope(topic, h.Mailbox, group)) }) {
 			err = fault.New(fault.Forbidden, "the consumer has been removed from group %q, where it was due mailboxes beyond its grants", group)
 		}
@@ -105,19 +105,19 @@ func (b *Broker) vetHandouts(ctx context.Context, g *group, consumer string, han
 	return err
 }
 
-// checkWindow refuses a caller that may read none of the topics whose dead letters a window shows.
-func (b *Broker) checkWindow(c *access.Caller, topic string) error {
-	name := topic[len(DeadLetterPrefix):]
-	mayRead := func(g *group) bool { return c.NeedSome(access.Read, g.topic.record.Load().name, name) == nil }
+// checkDLQ refuses a caller that may read none of the topics whose dead letters a DLQ shows.
+func (b *Broker) checkDLQ(c *access.Caller, topic string) error {
+	name := dlqOf(topic)
+	mayRead := func(g *group) bool { return c.NeedSome(access.Read, g.topic.name(), name) == nil }
 	if c.May(access.Read, access.Everything) || slices.ContainsFunc(b.catalog.groupsNamed(name), mayRead) {
 		return nil
 	}
 	return fault.New(fault.Forbidden, "key %q needs the right read on a topic that has group %s", c.Key(), quote(name))
 }
 
-// windowGroup gives a caller that sees only some dead letters a group of its own, in which
+// dlqGroup gives a caller that sees only some dead letters a group of its own, in which
 // passing over the rest loses nobody else anything.
-func windowGroup(c *access.Caller, name string) string {
+func dlqGroup(c *access.Caller, name string) string {
 	if c.May(access.Read, access.Everything) || CheckGroupName(name) != nil {
 		return name
 	}
@@ -128,7 +128,7 @@ func windowGroup(c *access.Caller, name string) string {
 // ownGroups returns the groups of a name, on any topic, in which a caller may have consumers.
 func (b *Broker) ownGroups(c *access.Caller, name string) []*group {
 	groups := b.catalog.groupsNamed(name)
-	if private := windowGroup(c, name); private != name {
+	if private := dlqGroup(c, name); private != name {
 		groups = append(groups, b.catalog.groupsNamed(private)...)
 	}
 	return groups

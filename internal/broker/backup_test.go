@@ -125,22 +125,22 @@ func TestAnOverdueTransactionCanBeCommittedDuringAPause(t *testing.T) {
 func TestATopicOfDeadLettersIsPausedAndResumedToo(t *testing.T) {
 	run(t, func(r *rig) {
 		resume := broker.TopicPatch{ExpiryPaused: patch.Set(false)}
-		r.refused(errOf(r.PutTopic(r.ctx, window, resume)), fault.InvalidTopic)
+		r.refused(errOf(r.PutTopic(r.ctx, dlq, resume)), fault.InvalidTopic)
 		r.send("m", "A")
 		r.agents.worker("w", "m").take("A").reject("no")
-		r.ok(errOf(r.Receive(r.ctx, broker.Receive{Member: broker.Member{Topic: window, Group: "triage"}})))
+		r.ok(errOf(r.Receive(r.ctx, broker.Receive{Member: broker.Member{Topic: dlq, Group: "triage"}})))
 		r.sleep(time.Second)
 
 		r.restoreAfter(400*day, r.backUp())
 		stored := func() int64 {
 			r.sleep(time.Hour)
-			stats, err := r.TopicStats(r.ctx, window)
+			stats, err := r.TopicStats(r.ctx, dlq)
 			r.ok(err)
 			return stats.Messages
 		}
 		r.equal("stubs during the pause", stored(), 1)
-		r.refused(errOf(r.PutTopic(r.ctx, window, broker.TopicPatch{ExpiryPaused: resume.ExpiryPaused, Description: patch.Set("mine")})), fault.InvalidTopic)
-		r.pauseExpiry(window, false)
+		r.refused(errOf(r.PutTopic(r.ctx, dlq, broker.TopicPatch{ExpiryPaused: resume.ExpiryPaused, Description: patch.Set("mine")})), fault.InvalidTopic)
+		r.pauseExpiry(dlq, false)
 		r.equal("stubs afterwards", stored(), 0)
 	})
 }

@@ -22,9 +22,9 @@ type branch struct {
 	// hangUp ends it, and over is closed when it has let go of every pool.
 	hangUp context.CancelFunc
 	over   chan struct{}
-	// agenda has the groups that have something to report.
-	agenda *worklist[mailbox.GroupID]
-	synced atomic.Bool
+	// pending has the groups that have something to report.
+	pending *worklist[mailbox.GroupID]
+	synced  atomic.Bool
 
 	mu        sync.Mutex
 	borrowers map[mailbox.GroupID]borrower
@@ -44,7 +44,7 @@ func (n *node) serveBranch(ctx context.Context, stream *peer.Stream[branchReport
 	defer hangUp()
 	br := &branch{
 		node: n, shard: orders.Shard, term: orders.Term, hangUp: hangUp, over: make(chan struct{}),
-		agenda: newWorklist[mailbox.GroupID](make(chan struct{}, 1)), borrowers: map[mailbox.GroupID]borrower{},
+		pending: newWorklist[mailbox.GroupID](make(chan struct{}, 1)), borrowers: map[mailbox.GroupID]borrower{},
 	}
 	if !n.admit(br) {
 		return
@@ -109,7 +109,7 @@ func (br *branch) adopt(g *group) {
 	defer br.mu.Unlock()
 	id := g.id()
 	if _, ok := br.borrowers[id]; !ok && br.borrowers != nil && br.node.homeShard(uint64(id)) == br.shard {
-		br.borrowers[id] = borrower{g.supply.Borrow(func() { br.agenda.add(id) }), g}
+		br.borrowers[id] = borrower{g.supply.Borrow(func() { br.pending.add(id) }), g}
 	}
 }
 
@@ -153,7 +153,7 @@ func (br *branch) obey(ctx context.Context, orders *homeOrders) error {
 	}
 	if orders.Sync {
 		br.synced.Store(true)
-		br.agenda.stir()
+		br.pending.stir()
 	}
 	return nil
 }
@@ -161,13 +161,13 @@ func (br *branch) obey(ctx context.Context, orders *homeOrders) error {
 func (br *branch) report(ctx context.Context, stream *peer.Stream[branchReport, homeOrders]) {
 	for {
 		select {
-		case <-br.agenda.ready:
+		case <-br.pending.ready:
 		case <-ctx.Done():
 			return
 		}
 		// These two come first, so that the statements cover what they speak of.
 		report := &branchReport{Synced: br.synced.Swap(false), Shards: br.node.liveShards(), Credit: map[mailbox.GroupID]*credit.Statement{}}
-		for _, id := range br.agenda.take() {
+		for _, id := range br.pending.take() {
 			if from, ok := br.borrower(id); ok {
 				report.Credit[id] = new(from.Statement(now()))
 			}

@@ -18,12 +18,13 @@ import (
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/cluster"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
 	"github.com/cubbymq/cubby/internal/store"
 )
 
-// DefaultMemory is the size of the mailbox cache unless [Options] gives one.
-const DefaultMemory = 192 << 20
+// defaultMemory is the size of the mailbox cache unless [Options] gives one.
+const defaultMemory = 192 << 20
 
 // Options are a broker's settings.
 type Options struct {
@@ -72,7 +73,7 @@ var errDraining = fault.New(fault.Unavailable, "the broker is shutting down; ret
 // Open recovers a store's catalog and shards. In a cluster it joins, and its share of
 // the shards follows. The caller closes the store after the broker.
 func Open(ctx context.Context, st store.Store, options Options) (*Broker, error) {
-	options.Memory = cmp.Or(options.Memory, DefaultMemory)
+	options.Memory = cmp.Or(options.Memory, defaultMemory)
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -242,3 +243,5 @@ func (b *Broker) checkSpace() error {
 	}
 	return err
 }
+
+func now() mailbox.Time { return mailbox.TimeOf(time.Now()) }

@@ -3,11 +3,8 @@ package broker
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/credit"
@@ -18,60 +15,6 @@ import (
 
 // A Consumer is a member of a group that is present.
 type Consumer = credit.Status
-
-func now() mailbox.Time { return mailbox.TimeOf(time.Now()) }
-
-// joinGroup returns the group of a consumer that subscribes to names. Only a lite
-// topic has named mailboxes, so only those create the topic. Otherwise it waits
-// for someone to decide the type, and returns nil if nobody does in time.
-func (b *Broker) joinGroup(ctx context.Context, topic, name string, names []string, wait time.Duration) (*group, error) {
-	var err error
-	if hasNamed(names) {
-		err = b.useLiteTopic(ctx, topic)
-	} else if _, err = b.findTopic(topic); err != nil && b.mayOpenWindow(topic) {
-		err = b.openWindow(ctx, topic)
-	} else if b.mayCreate(err) {
-		if !b.awaitTopic(ctx, topic, wait) {
-			return nil, ctx.Err()
-		}
-		err = nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return b.useGroup(ctx, topic, name, slices.Contains(names, Wildcard))
-}
-
-func hasNamed(names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return name != Wildcard })
-}
-
-func (b *Broker) useLiteTopic(ctx context.Context, name string) error {
-	t, err := b.useTopic(ctx, name, Lite)
-	if err == nil && t.kind() != Lite {
-		return fault.New(fault.WrongType, `topic %q is of type %s, whose consumers take every mailbox; subscribe to "*"`, name, t.kind())
-	}
-	return err
-}
-
-func (b *Broker) awaitTopic(ctx context.Context, name string, wait time.Duration) bool {
-	timeout := time.After(wait)
-	for {
-		t, grown := b.catalog.topic(name)
-		if t != nil {
-			return true
-		}
-		select {
-		case <-grown:
-		case <-timeout:
-			return false
-		case <-b.serving.Done():
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
 
 // Consumers lists a group's consumers by name.
 func (b *Broker) Consumers(ctx context.Context, topic, group string, page Page) (consumers []Consumer, next string, err error) {
@@ -115,7 +58,7 @@ func (b *Broker) Heartbeat(ctx context.Context, group, consumer string) {
 	defer cancel()
 	for _, g := range b.ownGroups(c, group) {
 		// One that has lost its grants there must not keep its leases alive.
-		if topic := g.topic.record.Load().name; isWindow(topic) || c.NeedSome(access.Consume, topic, group) == nil {
+		if topic := g.topic.name(); isDLQ(topic) || c.NeedSome(access.Consume, topic, group) == nil {
 			_, _ = atDesk(ctx, b, g, heartbeatJob{c.Own(consumer)}) // a new home gives everyone a fresh patience
 		}
 	}
@@ -172,7 +115,7 @@ func (b *Broker) Leave(ctx context.Context, topic, groupName, consumer string) e
 // one which has been cut with its key or token keeps nobody waiting for its leases.
 func (s *Session) Leave(ctx context.Context, topic, group, consumer string) (err error) {
 	for _, g := range s.broker.ownGroups(s.caller, group) {
-		if g.topic.record.Load().name == topic {
+		if g.topic.name() == topic {
 			_, failure := atDesk(ctx, s.broker, g, leaveJob{s.caller.Own(consumer)})
 			err = cmp.Or(err, failure)
 		}
@@ -212,47 +155,4 @@ func (b *Broker) dismiss(ctx context.Context, d *desk, c *credit.Consumer, silen
 	_, isTransient := runOf(c.Name)
 	_, err := broadcast(b.running, b, shard.Leave{Group: d.id(), Consumer: c.Name, Clean: silentAt == 0 || isTransient})
 	return cmp.Or(err, d.sync(b.running))
-}
-
-// keepHouse dismisses silent consumers, ends the grace of lanes, and finds out what
-// came of a failed change to the catalog. With none to look out for, it sleeps.
-func (b *Broker) keepHouse() {
-	for {
-		select {
-		case <-b.running.Done():
-			return
-		case <-b.catalog.stirred:
-		}
-		select {
-		case <-b.running.Done():
-			return
-		case <-time.After(time.Second):
-		}
-		inDoubt := b.catalog.edit(b.running, func() (*change, error) { return nil, nil }) != nil
-		if inhabited := b.dismissSilent(); inhabited || inDoubt {
-			b.catalog.stir()
-		}
-	}
-}
-
-func (b *Broker) dismissSilent() (inhabited bool) {
-	at := now()
-	var dismissals errgroup.Group
-	dismissals.SetLimit(256) // so that a mass disconnect shares its syncs
-	for _, d := range b.desks() {
-		silent, hasConsumers := d.pool.Silent(at, b.isOrphan)
-		b.replan(d)
-		inhabited = inhabited || hasConsumers || d.planning.basis.Load().until != mailbox.Never
-		for _, c := range silent {
-			silentAt := at
-			if b.isOrphan(c.Name) {
-				silentAt = 0
-			}
-			dismissals.Go(func() error { return b.dismiss(b.running, d, c, silentAt) })
-		}
-	}
-	if err := dismissals.Wait(); err != nil {
-		b.options.Logger.Debug("a silent consumer stays for now", "error", err)
-	}
-	return inhabited
 }

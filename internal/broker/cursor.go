@@ -44,7 +44,7 @@ type Cursor struct {
 
 func (g *group) describeCursor(s mailbox.Standing) Cursor {
 	c := Cursor{
-		Group: g.record.Load().name, Mailbox: s.Mailbox, State: cursorStates[s.State], Since: s.Since.Std(),
+		Group: g.name(), Mailbox: s.Mailbox, State: cursorStates[s.State], Since: s.Since.Std(),
 		Head: s.Head, Backlog: s.Backlog, InFlight: s.InFlight, Attempt: s.Attempt, Lane: s.Lane,
 		LeaseUntil: s.Until.Std(), RetryAt: s.RetryAt.Std(), Boundary: s.Boundary,
 	}

@@ -86,7 +86,7 @@ func (b *Broker) DeadLetters(ctx context.Context, topic, group string, filter De
 	}
 	for _, l := range found.Letters {
 		message, err := unpack(l.ID.Mailbox, &l.Message)
-		if err == nil && isWindow(topic) {
+		if err == nil && isDLQ(topic) {
 			_, err = b.lookUp(ctx, &message)
 		}
 		if err != nil {

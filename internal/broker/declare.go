@@ -145,7 +145,7 @@ func (b *Broker) enterAs(ctx context.Context, d *desk, name string, as *declarat
 		return true, r.addRule(*as.Rule)
 	})
 	if err != nil {
-		c.Withdraw()
+		c.Undeclare()
 		c.Exit(now())
 		return nil, err
 	}

@@ -1,18 +1,23 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"math"
+	"slices"
+	"time"
 
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/patch"
 )
 
 const (
 	// maxUnplannedGroups is how many groups a topic may have before only an admin, or a grant
 	// that names one, can add another. It keeps one topic's users from using up [maxGroups].
 	maxUnplannedGroups = 1000
-	// maxPrivateGroups leaves a window some groups for those who see all its dead letters.
+	// maxPrivateGroups leaves a DLQ some groups for those who see all its dead letters.
 	maxPrivateGroups = mailbox.MaxGroups - 16
 )
 
@@ -22,12 +27,12 @@ func (b *Broker) checkNewGroup(ctx context.Context, t *topic, name string) error
 	if err != nil {
 		return err
 	}
-	topic, most := t.record.Load().name, maxUnplannedGroups
+	topic, most := t.name(), maxUnplannedGroups
 	whole := access.Scope{Topic: topic, Mailbox: access.All, Group: name}
 	switch {
-	case isWindow(topic) && !c.May(access.Read, access.Everything):
+	case isDLQ(topic) && !c.May(access.Read, access.Everything):
 		most = maxPrivateGroups
-	case isWindow(topic), c.May(access.Admin, whole), c.KeyNamesGroup(topic, name):
+	case isDLQ(topic), c.May(access.Admin, whole), c.KeyNamesGroup(topic, name):
 		return nil
 	case t.kind() != Lite && (c == access.Executor || !c.May(access.Consume|access.Supersede, whole)):
 		// It would have every mailbox, and nobody to settle their messages.
@@ -48,3 +53,109 @@ func WithoutNewTopics(ctx context.Context) context.Context {
 }
 
 func forbidsNewTopics(ctx context.Context) bool { return ctx.Value(noNewTopicsKey{}) != nil }
+
+// mayCreate reports whether first use makes up for err.
+func (b *Broker) mayCreate(err error) bool {
+	code := fault.CodeOf(err)
+	return b.options.AutoCreate && (code == fault.TopicNotFound || code == fault.GroupNotFound)
+}
+
+// useTopic is findTopic for a use that creates the topic, with this type.
+func (b *Broker) useTopic(ctx context.Context, name string, kind TopicType) (*topic, error) {
+	t, err := b.findTopic(name)
+	if !b.mayCreate(err) {
+		return t, err
+	}
+	if err := b.need(ctx, access.Admin, name, access.All, access.All); err != nil {
+		return nil, fault.New(fault.CodeOf(err), "topic %q does not exist, and to create it, %v", name, err)
+	}
+	t, created, err := b.putTopic(ctx, name, &TopicPatch{Type: patch.Set(kind)}, true)
+	if created && err == nil {
+		b.audit(ctx, "create topic on first use", "topic", name, "type", kind)
+	}
+	return t, err
+}
+
+func (b *Broker) useLiteTopic(ctx context.Context, name string) error {
+	t, err := b.useTopic(ctx, name, Lite)
+	if err == nil && t.kind() != Lite {
+		return fault.New(fault.WrongType, `topic %q is of type %s, whose consumers take every mailbox; subscribe to "*"`, name, t.kind())
+	}
+	return err
+}
+
+// useGroup is findGroup for a use that creates the group. With wildcard, a new one
+// has every mailbox of the topic.
+func (b *Broker) useGroup(ctx context.Context, topic, name string, wildcard bool) (*group, error) {
+	g, err := b.findGroup(topic, name)
+	if b.mayCreate(err) {
+		var created bool
+		if g, created, err = b.putGroup(ctx, topic, name, &GroupPatch{}, wildcard); created && err == nil {
+			b.audit(ctx, "create group on first use", "topic", topic, "group", name)
+		}
+	}
+	return g, err
+}
+
+// joinGroup returns the group of a consumer that subscribes to names. Only a lite
+// topic has named mailboxes, so only those create the topic. Otherwise it waits
+// for someone to decide the type, and returns nil if nobody does in time.
+func (b *Broker) joinGroup(ctx context.Context, topic, name string, names []string, wait time.Duration) (*group, error) {
+	var err error
+	if hasNamed(names) {
+		err = b.useLiteTopic(ctx, topic)
+	} else if _, err = b.findTopic(topic); err != nil && b.mayOpenDLQ(topic) {
+		err = b.openDLQ(ctx, topic)
+	} else if b.mayCreate(err) {
+		if !b.awaitTopic(ctx, topic, wait) {
+			return nil, ctx.Err()
+		}
+		err = nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b.useGroup(ctx, topic, name, slices.Contains(names, Wildcard))
+}
+
+func hasNamed(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return name != Wildcard })
+}
+
+func (b *Broker) awaitTopic(ctx context.Context, name string, wait time.Duration) bool {
+	timeout := time.After(wait)
+	for {
+		t, grown := b.catalog.topic(name)
+		if t != nil {
+			return true
+		}
+		select {
+		case <-grown:
+		case <-timeout:
+			return false
+		case <-b.serving.Done():
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// AwaitTopic is for a call that failed with err. If that was for want of a topic
+// which first use would create, it calls waiting, and returns nil once the topic
+// exists. Otherwise it returns err.
+func (b *Broker) AwaitTopic(ctx context.Context, name string, err error, waiting func() error) error {
+	if !b.mayCreate(err) {
+		return err
+	}
+	if err := b.needSome(ctx, access.AnyRight, name, ""); err != nil {
+		return err
+	}
+	if err := waiting(); err != nil {
+		return err
+	}
+	if !b.awaitTopic(ctx, name, math.MaxInt64) {
+		return cmp.Or[error](ctx.Err(), errDraining)
+	}
+	return nil
+}

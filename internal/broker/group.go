@@ -129,7 +129,7 @@ type Group struct {
 
 func (g *group) describe() Group {
 	r := g.record.Load()
-	described := Group{Topic: g.topic.record.Load().name, Name: r.name, CreatedAt: r.createdAt.Std(), GroupSettings: r.GroupSettings}
+	described := Group{Topic: g.topic.name(), Name: r.name, CreatedAt: r.createdAt.Std(), GroupSettings: r.GroupSettings}
 	described.Backoff, described.Lanes = slices.Clone(r.Backoff), slices.Clone(r.Lanes)
 	described.EveryMailbox, described.Filter = r.hasEveryMailbox(), r.filters[DefaultLane]
 	return described
@@ -153,11 +153,11 @@ func (b *Broker) putGroup(ctx context.Context, topic, name string, settings *Gro
 	if err := CheckGroupName(name); err != nil {
 		return nil, false, err
 	}
-	if t, _ := b.catalog.topic(topic); t == nil && b.mayOpenWindow(topic) {
+	if t, _ := b.catalog.topic(topic); t == nil && b.mayOpenDLQ(topic) {
 		if err := settings.apply(new(Normal.defaultGroup()), Normal); err != nil {
 			return nil, false, err
 		}
-		if err := b.openWindow(ctx, topic); err != nil {
+		if err := b.openDLQ(ctx, topic); err != nil {
 			return nil, false, err
 		}
 	}
@@ -167,7 +167,7 @@ func (b *Broker) putGroup(ctx context.Context, topic, name string, settings *Gro
 		if err != nil {
 			return nil, err
 		}
-		before := &groupRecord{topic: t.id(), name: name, createdAt: mailbox.TimeOf(time.Now()), GroupSettings: t.kind().defaultGroup()}
+		before := &groupRecord{topic: t.id(), name: name, createdAt: now(), GroupSettings: t.kind().defaultGroup()}
 		if g = c.group(t, name); g != nil {
 			before = g.record.Load()
 		} else if err := b.checkNewGroup(ctx, t, name); err != nil {
@@ -227,24 +227,11 @@ func (b *Broker) findGroup(topic, name string) (*group, error) {
 	return nil, cmp.Or(CheckGroupName(name), noSuchGroup(name))
 }
 
-// useGroup is findGroup for a use that creates the group. With wildcard, a new one
-// has every mailbox of the topic.
-func (b *Broker) useGroup(ctx context.Context, topic, name string, wildcard bool) (*group, error) {
-	g, err := b.findGroup(topic, name)
-	if b.mayCreate(err) {
-		var created bool
-		if g, created, err = b.putGroup(ctx, topic, name, &GroupPatch{}, wildcard); created && err == nil {
-			b.audit(ctx, "create group on first use", "topic", topic, "group", name)
-		}
-	}
-	return g, err
-}
-
 // dealTo gives every mailbox of the topic the group from now on. That is for good, so
 // it waits until the consumer that asks has been let in.
 func (b *Broker) dealTo(ctx context.Context, g *group) (err error) {
 	if r := g.record.Load(); !r.hasEveryMailbox() {
-		_, _, err = b.putGroup(ctx, g.topic.record.Load().name, r.name, &GroupPatch{}, true)
+		_, _, err = b.putGroup(ctx, g.topic.name(), r.name, &GroupPatch{}, true)
 	}
 	return err
 }
@@ -285,4 +272,19 @@ func (b *Broker) DeleteGroup(ctx context.Context, topic, name string) error {
 		return &change{dropGroups: []*group{g}}, err
 	})
 	return b.audited(ctx, err, "delete group", "topic", topic, "group", name)
+}
+
+// editGroup stores what edit makes of a copy of a group's record, if it says that it
+// changed something. The copy shares its slices and maps with the original.
+func (b *Broker) editGroup(ctx context.Context, g *group, edit func(*groupRecord) (changed bool, err error)) error {
+	return b.catalog.edit(ctx, func() (*change, error) {
+		r := *g.record.Load()
+		if g.deleted.Load() {
+			return nil, noSuchGroup(r.name)
+		}
+		if changed, err := edit(&r); !changed || err != nil {
+			return nil, err
+		}
+		return &change{group: &r}, nil
+	})
 }

@@ -154,7 +154,7 @@ func (b *Broker) held(ctx context.Context, t *topic, after shard.HoldID, until m
 				return nil, after, false, fmt.Errorf("a held message: %w", err)
 			}
 			text := b.formatHandle(handle{t.id(), b.queues[id], shard.HoldID{Until: m.Until, Message: content.ID}})
-			held = append(held, HeldMessage{t.record.Load().name, text, m.SentAt.Std(), m.Until.Std(), content})
+			held = append(held, HeldMessage{t.name(), text, m.SentAt.Std(), m.Until.Std(), content})
 		}
 		if page.Next != 0 && page.Next <= until {
 			complete, more = min(complete, page.Messages[len(page.Messages)-1].Until), true

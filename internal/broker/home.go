@@ -118,7 +118,7 @@ func (h *home) desk(g *group) *desk {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if g.configure(d.pool); g.deleted.Load() {
-		d.pool.Close(noSuchGroup(g.record.Load().name))
+		d.pool.Close(noSuchGroup(g.name()))
 		return d
 	}
 	g.desk.Store(d)

@@ -81,7 +81,7 @@ func checkGrant(g *access.Grant) error {
 	case strings.Contains(strings.TrimSuffix(g.Mailbox, access.All), access.All):
 		return fault.New(invalid, "mailbox %s may have a * only at its end", quote(g.Mailbox))
 	}
-	topic := checkTopicName(g.Topic)
+	topic := CheckTopicName(g.Topic)
 	if prefix, ok := strings.CutSuffix(g.Topic, access.All); ok {
 		topic = topicPrefixes.check(prefix)
 	}

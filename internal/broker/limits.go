@@ -33,7 +33,7 @@ const (
 	maxTopics         = 10_000
 	maxGroups         = 100_000
 
-	day      = 24 * time.Hour
+	day      = duration.Day
 	maxDelay = 30 * day
 	maxAge   = 3650 * day
 )

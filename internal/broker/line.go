@@ -151,7 +151,7 @@ func (l *line) writeOff() {
 	defer l.mu.Unlock()
 	for d, lender := range l.lenders {
 		if d.deleted.Load() {
-			lender.Close(noSuchGroup(d.record.Load().name), now())
+			lender.Close(noSuchGroup(d.name()), now())
 			delete(l.lenders, d)
 		}
 	}

@@ -37,8 +37,8 @@ func describeMailbox(s mailbox.Summary) Mailbox {
 func (b *Broker) findMailbox(topic, name string) (*topic, error) {
 	t, err := b.findTopic(topic)
 	switch {
-	case isWindow(topic):
-		return nil, errWindow(topic)
+	case isDLQ(topic):
+		return nil, errOnlyConsumed(topic)
 	case err != nil:
 		return nil, cmp.Or(checkMailboxName(name), err)
 	default:
@@ -92,7 +92,7 @@ func (b *Broker) describe(ctx context.Context, topic, name string, change *mailb
 	}
 	described := describeMailbox(found.Summary)
 	for _, standing := range found.Cursors {
-		if g := b.catalog.groupByID(standing.Group); g != nil && b.need(ctx, access.Read, topic, name, g.record.Load().name) == nil {
+		if g := b.catalog.groupByID(standing.Group); g != nil && b.need(ctx, access.Read, topic, name, g.name()) == nil {
 			described.Cursors = append(described.Cursors, g.describeCursor(standing))
 		}
 	}

@@ -61,11 +61,9 @@ func ReservedTopicNames() (words, prefixes []string) {
 }
 
 // CheckTopicName refuses a name that no topic may be given.
-func CheckTopicName(name string) error { return checkTopicName(name) }
-
-func checkTopicName(name string) error {
-	if isWindow(name) {
-		return errWindow(name)
+func CheckTopicName(name string) error {
+	if isDLQ(name) {
+		return errOnlyConsumed(name)
 	}
 	for _, word := range reservedInTopics {
 		if strings.Contains(name, word) {

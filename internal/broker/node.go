@@ -182,7 +182,7 @@ func (n *node) stirBranches() {
 	defer n.mu.Unlock()
 	for _, br := range n.branches {
 		if br != nil {
-			br.agenda.stir()
+			br.pending.stir()
 		}
 	}
 }

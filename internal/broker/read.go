@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/cubbymq/cubby/internal/access"
-	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
 )
@@ -94,7 +93,7 @@ func (b *Broker) Message(ctx context.Context, topic, name string, offset uint64)
 		return Message{}, err
 	}
 	if stretch.Gap != nil || len(stretch.Messages) == 0 {
-		return Message{}, fault.New(fault.MessageNotFound, "mailbox %q has no message at offset %d", name, offset)
+		return Message{}, mailbox.NoSuchMessage(name, offset)
 	}
 	return stretch.Messages[0], nil
 }

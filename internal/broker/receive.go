@@ -125,8 +125,8 @@ func (b *Broker) Receive(ctx context.Context, req Receive) (Received, error) {
 	if job.Mailboxes == nil && g.topic.kind() != Lite {
 		job.Mailboxes = []string{Wildcard}
 	}
-	if isWindow(req.Topic) {
-		job.Request.Max = min(req.Max, windowBatch)
+	if isDLQ(req.Topic) {
+		job.Request.Max = min(req.Max, dlqBatch)
 	}
 
 	var received Received
@@ -202,7 +202,7 @@ func (b *Broker) deliveries(ctx context.Context, g *group, consumer string, hand
 			Message: message, Attempt: h.Attempt, Receipt: text, LeaseUntil: h.Until.Std(), Strand: h.Mailbox, Type: t.Type,
 		})
 	}
-	if isWindow(t.name) {
+	if isDLQ(t.name) {
 		return b.lookUpAll(ctx, g, deliveries)
 	}
 	return deliveries, nil

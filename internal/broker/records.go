@@ -47,8 +47,8 @@ func (r *topicRecord) code(c *codec.Coder) {
 
 func (r *topicRecord) spec() shard.TopicSpec {
 	spec := shard.TopicSpec{ID: r.id, Policy: r.Policy, MaxMailboxes: r.MaxMailboxes, Layout: r.Type.layout()}
-	if spec.Policy.AutoDelete = r.AutoDelete && r.Type == Lite; isWindow(r.name) {
-		spec.WindowOn = r.name[len(DeadLetterPrefix):]
+	if spec.Policy.AutoDelete = r.AutoDelete && r.Type == Lite; isDLQ(r.name) {
+		spec.DLQOf = dlqOf(r.name)
 	}
 	return spec
 }

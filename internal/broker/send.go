@@ -41,8 +41,8 @@ func (b *Broker) Send(ctx context.Context, topic string, messages []Outgoing) ([
 	if err := caller.NeedSome(access.Send|access.Supersede, topic, ""); err != nil {
 		return nil, err
 	}
-	if isWindow(topic) {
-		return nil, errWindow(topic)
+	if isDLQ(topic) {
+		return nil, errOnlyConsumed(topic)
 	}
 	if _, err := b.findTopic(topic); err != nil && !b.mayCreate(err) {
 		return nil, err
@@ -213,8 +213,8 @@ func (s *Sending) permit(ctx context.Context, m *Outgoing) error {
 // for a topic of its own type creates a missing one.
 func (s *Sending) findTopic(ctx context.Context, m *Outgoing) (kind TopicType, err error) {
 	if s.topic == nil {
-		if isWindow(s.topicName) {
-			return "", errWindow(s.topicName)
+		if isDLQ(s.topicName) {
+			return "", errOnlyConsumed(s.topicName)
 		}
 		if s.topic, err = s.broker.findTopic(s.topicName); s.broker.mayCreate(err) {
 			if err = cmp.Or(m.kind().check(), m.checkType(m.kind())); err == nil {

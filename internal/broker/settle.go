@@ -81,7 +81,7 @@ func (b *Broker) StartSettle(ctx context.Context, req Settle) (*Settling, error)
 	if err != nil {
 		return nil, err
 	}
-	if req.Group = group; isWindow(req.Topic) || c.May(access.Consume, access.Scope{Topic: req.Topic, Mailbox: access.All, Group: group}) {
+	if req.Group = group; isDLQ(req.Topic) || c.May(access.Consume, access.Scope{Topic: req.Topic, Mailbox: access.All, Group: group}) {
 		c = access.Anyone
 	}
 	return b.startSettle(c, req)

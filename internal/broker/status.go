@@ -49,7 +49,7 @@ func (b *Broker) Statuses(ctx context.Context, topic, name string, messages []Me
 	history, err := shard.Do(ctx, b.shardOf(name), shard.Statuses{Topic: t.id(), Mailbox: name, From: from, To: from + uint64(len(messages))})
 	for id, next := range history.Next {
 		g := b.catalog.groupByID(id)
-		if g == nil || b.need(ctx, access.Read, topic, name, g.record.Load().name) != nil {
+		if g == nil || b.need(ctx, access.Read, topic, name, g.name()) != nil {
 			continue
 		}
 		painted := make([]mailbox.Status, len(messages))
@@ -63,7 +63,7 @@ func (b *Broker) Statuses(ctx context.Context, topic, name string, messages []Me
 				painted[i] = mailbox.IsExpired
 			}
 			if m.Offset >= history.First && (m.audience == 0 || m.audience == id) {
-				byMessage[i][g.record.Load().name] = statuses[painted[i]]
+				byMessage[i][g.name()] = statuses[painted[i]]
 			}
 		}
 	}

@@ -5,16 +5,13 @@ import (
 	"context"
 	"math"
 
-	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/shard"
 )
 
-const (
-	// MaxStreamCredit is the most ordinary messages that a stream may hold.
-	MaxStreamCredit = 100_000
-)
+// MaxStreamCredit is the most ordinary messages that a stream may hold.
+const MaxStreamCredit = 100_000
 
 // Consume asks for a standing flow of messages.
 type Consume struct {
@@ -97,8 +94,8 @@ func (b *Broker) Consume(ctx context.Context, req Consume) (*Stream, error) {
 	if req.Resumed {
 		job.Action, job.Start = Resync, mailbox.Position{}
 	}
-	if isWindow(req.Topic) {
-		job.Credit = min(job.Credit, windowBatch)
+	if isDLQ(req.Topic) {
+		job.Credit = min(job.Credit, dlqBatch)
 	}
 	for _, text := range req.Holding {
 		if r, ok := b.receipts.parse(text); ok && r.group == g.id() {
@@ -162,22 +159,3 @@ func (s *Stream) Pause() { s.source.pause() }
 // Close ends the stream. Unless the consumer has left, it has a few seconds to
 // open another before its leases lapse.
 func (s *Stream) Close() { s.source.close() }
-
-// AwaitTopic is for a call that failed with err. If that was for want of a topic
-// which first use would create, it calls waiting, and returns nil once the topic
-// exists. Otherwise it returns err.
-func (b *Broker) AwaitTopic(ctx context.Context, name string, err error, waiting func() error) error {
-	if !b.mayCreate(err) {
-		return err
-	}
-	if err := b.needSome(ctx, access.AnyRight, name, ""); err != nil {
-		return err
-	}
-	if err := waiting(); err != nil {
-		return err
-	}
-	if !b.awaitTopic(ctx, name, math.MaxInt64) {
-		return cmp.Or[error](ctx.Err(), errDraining)
-	}
-	return nil
-}

@@ -134,14 +134,14 @@ func putAction(created bool, what string) string {
 
 // putTopic, for a first use, leaves alone a topic that another has just created.
 func (b *Broker) putTopic(ctx context.Context, name string, settings *TopicPatch, firstUse bool) (t *topic, created bool, err error) {
-	// A window's pause is the one setting that it has. It cannot be created here.
-	badName := checkTopicName(name)
-	if badName != nil && (!isWindow(name) || !settings.onlyPauses()) {
+	// A DLQ's pause is the one setting that it has. It cannot be created here.
+	badName := CheckTopicName(name)
+	if badName != nil && (!isDLQ(name) || !settings.onlyPauses()) {
 		return nil, false, badName
 	}
 	c := b.catalog
 	err = c.edit(ctx, func() (*change, error) {
-		r := topicRecord{name: name, createdAt: mailbox.TimeOf(time.Now()), TopicSettings: defaultTopic}
+		r := topicRecord{name: name, createdAt: now(), TopicSettings: defaultTopic}
 		if t, _ = c.topic(name); t != nil {
 			if r = *t.record.Load(); firstUse {
 				return nil, nil
@@ -184,35 +184,13 @@ func (b *Broker) findTopic(name string) (*topic, error) {
 	if t, _ := b.catalog.topic(name); t != nil {
 		return t, nil
 	}
-	if group, ok := strings.CutPrefix(name, DeadLetterPrefix); ok && CheckGroupName(group) == nil {
+	if group, ok := strings.CutPrefix(name, dlqPrefix); ok && CheckGroupName(group) == nil {
 		return nil, fault.New(fault.TopicNotFound, "topic %q does not exist until it is first consumed", name)
 	}
-	if err := checkTopicName(name); err != nil {
+	if err := CheckTopicName(name); err != nil {
 		return nil, err
 	}
 	return nil, fault.New(fault.TopicNotFound, "topic %q does not exist", name)
-}
-
-// useTopic is findTopic for a use that creates the topic, with this type.
-func (b *Broker) useTopic(ctx context.Context, name string, kind TopicType) (*topic, error) {
-	t, err := b.findTopic(name)
-	if !b.mayCreate(err) {
-		return t, err
-	}
-	if err := b.need(ctx, access.Admin, name, access.All, access.All); err != nil {
-		return nil, fault.New(fault.CodeOf(err), "topic %q does not exist, and to create it, %v", name, err)
-	}
-	t, created, err := b.putTopic(ctx, name, &TopicPatch{Type: patch.Set(kind)}, true)
-	if created && err == nil {
-		b.audit(ctx, "create topic on first use", "topic", name, "type", kind)
-	}
-	return t, err
-}
-
-// mayCreate reports whether first use makes up for err.
-func (b *Broker) mayCreate(err error) bool {
-	code := fault.CodeOf(err)
-	return b.options.AutoCreate && (code == fault.TopicNotFound || code == fault.GroupNotFound)
 }
 
 // Topic returns a topic's settings.
@@ -253,13 +231,13 @@ func (b *Broker) Route(ctx context.Context, name string) (TopicType, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := c.NeedSome(access.AnyRight, name, ""); err != nil && (!isWindow(name) || b.checkWindow(c, name) != nil) {
+	if err := c.NeedSome(access.AnyRight, name, ""); err != nil && (!isDLQ(name) || b.checkDLQ(c, name) != nil) {
 		return "", err
 	}
 	switch t, err := b.findTopic(name); {
 	case err == nil:
-		return t.record.Load().Type, nil
-	case b.mayOpenWindow(name):
+		return t.kind(), nil
+	case b.mayOpenDLQ(name):
 		return Normal, nil
 	case b.mayCreate(err):
 		return "", nil

@@ -33,8 +33,8 @@ func (b *Broker) WatchSupersedes(ctx context.Context, topic, name string) (*Supe
 		return nil, err
 	}
 	t, err := b.findTopic(topic)
-	if isWindow(topic) {
-		err = errWindow(topic)
+	if isDLQ(topic) {
+		err = errOnlyConsumed(topic)
 	}
 	if err = cmp.Or(t.checkMailboxOrWildcard(name), err); err != nil {
 		return nil, err

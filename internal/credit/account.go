@@ -42,7 +42,7 @@ func (l *Lender) enter(news *Account, now mailbox.Time) {
 	default:
 		c := a.consumer
 		if c.push = c.push || news.Push && !c.hasCalled; c.lane == "" || len(news.Seats) > 0 {
-			c.recall(news.Lane)
+			c.restoreLane(news.Lane)
 		}
 		a.update(news)
 	}

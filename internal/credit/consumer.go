@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
 
@@ -130,7 +132,7 @@ func (c *Consumer) Hold(control bool, lease *mailbox.Lease) {
 	c.push = c.push || lease.Renewed
 	c.hold(control, lease.Poll, 1)
 	if c.lane == "" { // it may have changed lane since, which its subscription knows
-		c.recall(lease.Lane)
+		c.restoreLane(lease.Lane)
 	}
 }
 
@@ -284,4 +286,9 @@ func (c *Consumer) Own(ctx context.Context, id uint64, cancel context.CancelFunc
 		delete(c.repeats, id)
 		close(own.ended)
 	}, nil
+}
+
+// Digest is one name's part of a [Seat]'s digest.
+func Digest(name, lane string) uint64 {
+	return xxhash.Sum64String(name) * (xxhash.Sum64String(lane) | 1)
 }

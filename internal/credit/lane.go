@@ -112,15 +112,15 @@ func (p *Pool) declare(c *Consumer, as *Declaration) {
 	p.recount(c)
 }
 
-// Recall tells a consumer that has not called since the start which lane it
+// RestoreLane tells a consumer that has not called since the start which lane it
 // subscribed in.
-func (c *Consumer) Recall(lane string) {
+func (c *Consumer) RestoreLane(lane string) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	c.recall(lane)
+	c.restoreLane(lane)
 }
 
-func (c *Consumer) recall(lane string) {
+func (c *Consumer) restoreLane(lane string) {
 	if !c.hasCalled && lane != "" && c.lastSeen != 0 {
 		c.lane, c.filters = lane, true
 		c.pool.recount(c)
@@ -128,8 +128,8 @@ func (c *Consumer) recall(lane string) {
 	}
 }
 
-// Withdraw takes back the filter that the consumer declared, which could not be stored.
-func (c *Consumer) Withdraw() {
+// Undeclare takes back the filter that the consumer declared, which could not be stored.
+func (c *Consumer) Undeclare() {
 	p := c.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -205,7 +205,7 @@ func (l *Lender) takeBid(news *Bid) {
 	b := l.bids[news.Board]
 	if !news.Posted {
 		if b != nil {
-			l.pool.withdraw(&b.Offer)
+			l.pool.retract(&b.Offer)
 			delete(l.bids, news.Board)
 		}
 		return

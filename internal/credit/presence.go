@@ -3,8 +3,6 @@ package credit
 import (
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
@@ -15,11 +13,6 @@ const (
 	// maxConsumers bounds a group's members.
 	maxConsumers = 200_000
 )
-
-// Digest is one name's part of a [Seat]'s digest.
-func Digest(name, lane string) uint64 {
-	return xxhash.Sum64String(name) * (xxhash.Sum64String(lane) | 1)
-}
 
 // Enter begins a consumer's call, and adds the consumer if it is new. The call
 // ends with [Consumer.Exit].

@@ -132,22 +132,6 @@ func (s *Step) applyTrimmed(e *Event) {
 	s.count(0, LostToRetention, e.N)
 }
 
-// NewCursor returns a cursor at start, or at the floor, with the control messages that it is
-// owed of those sent since a time. It is not added to m.
-func (m *Mailbox) NewCursor(group GroupID, start uint64, since Time) Cursor {
-	// The group's work has been waiting since it was sent, not since now.
-	c := Cursor{Group: group, Next: m.nextTurn(max(start, m.Floor)), Floor: m.Floor, Stop: m.Stop, Since: max(m.FirstAt, m.CreatedAt)}
-	for _, control := range m.owed {
-		if control.offset+1 == m.Stop {
-			c.Since = max(c.Since, control.sentAt)
-		}
-		if control.sentAt >= since {
-			c.Open = append(c.Open, Delivery{Offset: control.offset, SentAt: control.sentAt, ExpiresAt: control.expiresAt, Control: true})
-		}
-	}
-	return c
-}
-
 func (s *Step) applyOpened(e *Event) {
 	m := s.Box
 	c := m.NewCursor(e.Group, e.Offset, e.Time)

@@ -50,9 +50,14 @@ func (s *Step) CheckControl(d *Draft, only *Cursor, base uint64) (done bool, err
 	return true, nil
 }
 
+// NoSuchMessage is the refusal for an offset at which a mailbox has none.
+func NoSuchMessage(name string, offset uint64) error {
+	return fault.New(fault.MessageNotFound, "mailbox %q has no message at offset %d", name, offset)
+}
+
 func (m *Mailbox) checkSent(offset, base uint64) error {
 	if m.Exists && offset >= m.End || !m.Exists && offset >= base {
-		return fault.New(fault.MessageNotFound, "mailbox %q has no message at offset %d", m.Name, offset)
+		return NoSuchMessage(m.Name, offset)
 	}
 	return nil
 }
@@ -157,95 +162,3 @@ func (m *Mailbox) owe(control *Message) {
 func (s *Step) dropSuperseded(c *Cursor) {
 	s.count(c.Group, SupersededMessages, s.discard(c, IsSuperseded, func(d *Delivery) bool { return !d.InFlight && c.Superseded(d) }))
 }
-
-// Withdraw skips a message for every group, present and future, unless one has it in flight or
-// has settled it. Repeating it changes nothing.
-func (s *Step) Withdraw(offset uint64) (done bool, err error) {
-	m := s.Box
-	if err := m.checkSent(offset, 0); err != nil {
-		return true, err
-	}
-	tooLate := func(why string) (bool, error) {
-		return true, fault.New(fault.TooLate, "message %d of mailbox %q %s", offset, m.Name, why)
-	}
-	if offset < m.First {
-		return tooLate("is no longer stored")
-	}
-	if m.isWithdrawn(offset) {
-		return true, nil
-	}
-	message, ok := s.message(offset)
-	switch {
-	case !ok:
-		return false, nil
-	case message.Kind == Supersede:
-		return tooLate("is a supersede, which has taken effect")
-	case message.Content.ExpiredAt(s.Now):
-		return tooLate("has outlived its ttl")
-	}
-	for _, c := range m.audience(message.Audience) {
-		if d := c.delivery(offset); d != nil && d.InFlight {
-			return tooLate("is in flight; a supersede can cancel it")
-		} else if open, _ := s.awaits(&c, offset); !open {
-			return tooLate("has settled")
-		}
-	}
-	if len(m.withdrawn)+len(m.withdrawnSteers) >= MaxWithdrawnRuns && !m.withdrawalsFor(offset).adjoins(offset) {
-		return true, fault.New(fault.MailboxFull,
-			"mailbox %q stores %d separate stretches of withdrawn messages, which is the limit; retention makes room", m.Name, MaxWithdrawnRuns)
-	}
-	s.emit(Event{Kind: Withdrew, Offset: offset})
-	return true, nil
-}
-
-func (m *Mailbox) isWithdrawn(offset uint64) bool {
-	return m.withdrawn.has(offset) || m.withdrawnSteers.has(offset)
-}
-
-func (m *Mailbox) withdrawalsFor(offset uint64) *runs {
-	if m.controls.has(offset) {
-		return &m.withdrawnSteers
-	}
-	return &m.withdrawn
-}
-
-func (s *Step) applyWithdrew(offset uint64) {
-	m := s.Box
-	m.withdrawalsFor(offset).add(offset)
-	m.owed = slices.DeleteFunc(m.owed, func(o owedControl) bool { return o.offset == offset })
-	s.eachCursor(func(c *Cursor) { s.discard(c, IsWithdrawn, func(d *Delivery) bool { return d.Offset == offset }) })
-	s.count(0, Withdrawn, 1)
-}
-
-// IsBusy reports whether a group has an unsettled message. c is the cursor that it has or would
-// start with. After a load the search goes on from the offset that was missing.
-func (s *Step) IsBusy(c *Cursor, from uint64) (busy, done bool) {
-	if slices.ContainsFunc(c.Open, func(d Delivery) bool { return !d.isExpired(s.Now) }) {
-		return true, true
-	}
-	for offset := s.Box.nextTurn(max(c.Next, from)); offset < s.Box.End; offset = s.Box.nextTurn(offset + 1) {
-		if open, done := s.awaits(c, offset); open || !done {
-			return open, done
-		}
-	}
-	return false, true
-}
-
-// CheckFence refuses a receipt that is stale or superseded. epoch is that of its group's latest rewind.
-func (m *Mailbox) CheckFence(group GroupID, epoch, offset, serial uint64) error {
-	c := m.Cursor(group)
-	if c == nil || c.Epoch < epoch {
-		return ErrStaleFence
-	}
-	switch d := c.delivery(offset); {
-	case d != nil && c.Superseded(d), d == nil && offset < c.Floor:
-		return fault.New(fault.Fenced, "the delivery that the fence names has been superseded")
-	case d == nil || d.Serial != serial:
-		return ErrStaleFence
-	default:
-		return nil
-	}
-}
-
-// ErrStaleFence refuses a send whose fence is a stale receipt.
-var ErrStaleFence = fault.New(fault.Fenced, "the delivery that the fence names is over: it has settled, or has been handed out again")

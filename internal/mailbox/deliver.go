@@ -91,25 +91,6 @@ func (s *Step) Lease(c *Cursor, message *Message, lease Lease) *Delivery {
 	return d
 }
 
-// A Handout is a leased message, as its consumer gets it.
-type Handout struct {
-	Mailbox         string
-	Message         Message
-	Attempt         int
-	Serial          uint64
-	LeasedAt, Until Time
-}
-
-// Handout returns message as the holder of d gets it. A supersede tells the group's highest
-// boundary, since it may have replaced one that went further.
-func (m *Mailbox) Handout(c *Cursor, d *Delivery, message *Message) Handout {
-	h := Handout{Mailbox: m.Name, Message: *message, Attempt: d.Attempt(), Serial: d.Serial, LeasedAt: d.LeasedAt, Until: d.Until}
-	if message.Through != 0 {
-		h.Message.Through = c.Floor
-	}
-	return h
-}
-
 // Repeat returns again what a receive call took, for a holder that never saw
 // the reply. What has been superseded or has expired since is skipped instead. It
 // lists one message at a time, the first from offset on, and nil after the last.

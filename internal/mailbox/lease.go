@@ -48,9 +48,9 @@ func (s *Step) renewOnceMore(c *Cursor, d *Delivery) {
 	}
 }
 
-// Abandon takes back the leases that match from a holder that is gone. One that
+// Reclaim takes back the leases that match from a holder that is gone. One that
 // left cleanly pays no attempt.
-func (s *Step) Abandon(c *Cursor, terms *Terms, clean bool, match func(*Delivery) bool) bool {
+func (s *Step) Reclaim(c *Cursor, terms *Terms, clean bool, match func(*Delivery) bool) bool {
 	cause := ByLapse
 	if clean {
 		cause = ByLeaving

@@ -145,8 +145,8 @@ func (p Packed) ExpiresAt() (at Time) {
 	return at
 }
 
-// ExpiredAt reports whether the message has outlived its ttl by a time.
-func (p Packed) ExpiredAt(now Time) bool {
+// expiredAt reports whether the message has outlived its ttl by a time.
+func (p Packed) expiredAt(now Time) bool {
 	at := p.ExpiresAt()
 	return at != 0 && at <= now
 }

@@ -1,7 +1,5 @@
 package mailbox
 
-import "time"
-
 // A Step is one visit to a mailbox. The caller fills in the first fields, calls
 // rules, and then stores Events and acts on Effects.
 //
@@ -67,48 +65,6 @@ type Revocation struct {
 	Lapsed bool
 }
 
-// A Count adds N to a counter of Group, or of the topic if Group is zero.
-type Count struct {
-	Group   GroupID
-	Lane    string // if set, its counter too
-	Counter Counter
-	N       int64
-}
-
-// A Counter names a total that only rises. Its number is stored.
-type Counter uint8
-
-// The counters of a topic, then those of a group.
-const (
-	Sent Counter = iota
-	SentBytes
-	Supersedes
-	ExpiredMailboxes
-	LostToExpiry
-	LostToRetention
-	LostToDeletion
-	Recalled
-	RolledBack
-	AbandonedTransactions
-	Steers
-	Withdrawn
-
-	Delivered
-	Acked
-	Nacked
-	Lapsed
-	SupersededMessages
-	Skipped
-	DeadLettered
-	Filtered
-	Expired
-	// Waited sums the microseconds from send to delivery, and Worked those from there to an ack.
-	Waited
-	Worked
-
-	Counters // how many there are
-)
-
 // Begin readies s for another visit, keeping its buffers.
 func (s *Step) Begin(box *Mailbox, topic Topic, now, stamp Time) {
 	clear(s.Events)
@@ -120,18 +76,6 @@ func (s *Step) Begin(box *Mailbox, topic Topic, now, stamp Time) {
 func (s *Step) emit(e Event) {
 	s.Events = append(s.Events, e)
 	s.Apply(&s.Events[len(s.Events)-1])
-}
-
-func (s *Step) count(group GroupID, counter Counter, n int64) {
-	if n > 0 {
-		s.Effects.Counts = append(s.Effects.Counts, Count{Group: group, Counter: counter, N: n})
-	}
-}
-
-func (s *Step) microsecondsSince(t Time) int64 { return time.Duration(s.Stamp - t).Microseconds() }
-
-func (s *Step) countInLane(group GroupID, lane string, counter Counter) {
-	s.Effects.Counts = append(s.Effects.Counts, Count{group, lane, counter, 1})
 }
 
 // message returns the message at offset, or notes that it is missing.

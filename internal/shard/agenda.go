@@ -2,7 +2,6 @@ package shard
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"github.com/google/btree"
 
@@ -110,17 +109,14 @@ func (e *loop) loadPage(a *agenda, done func()) {
 	var items []item
 	horizon := mailbox.Never
 	e.load(func(table store.Table) error {
-		var damage error
-		err := pages.scan(table, func(k, value []byte) bool {
+		return pages.read(table, func(k, value []byte) (bool, error) {
 			if first != nil {
 				horizon = mailbox.Time(binary.BigEndian.Uint64(k[len(prefix):]))
-				return false
+				return false, nil
 			}
 			first = append(first, k...)
-			damage = decodeRow(k, value, func(c *codec.Coder) { codeItems(c, &items) })
-			return damage == nil
+			return true, decodeRow(k, value, func(c *codec.Coder) { codeItems(c, &items) })
 		})
-		return errors.Join(err, damage)
 	}, func() {
 		for _, it := range items {
 			e.file(a, it)

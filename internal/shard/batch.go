@@ -18,14 +18,14 @@ type batch struct {
 	record []byte
 	calls  []*call
 	fills  []fill
-	// notices come of events, so a batch that has any has a record.
-	notices []notice
+	// revocations come of events, so a batch that has any has a record.
+	revocations []revocation
 }
 
-// A notice tells a consumer of a revocation once that is durable.
-type notice struct {
-	consumer   *credit.Consumer
-	revocation mailbox.Revocation
+// A revocation tells a consumer of a lost lease once that is durable.
+type revocation struct {
+	consumer *credit.Consumer
+	lease    mailbox.Revocation
 }
 
 // A fill is a delivery that leaves once its lease is durable.
@@ -66,8 +66,8 @@ func (e *loop) flush() {
 
 // canWait reports whether the batch only answers callers that are in no hurry.
 func (b *batch) canWait() bool {
-	return len(b.calls) > 0 && len(b.fills)+len(b.notices) == 0 &&
-		!slices.ContainsFunc(b.calls, func(c *call) bool { return !c.load.unhurried })
+	return len(b.calls) > 0 && len(b.fills)+len(b.revocations) == 0 &&
+		!slices.ContainsFunc(b.calls, func(c *call) bool { return !c.burden.unhurried })
 }
 
 // release lets the batch's deliveries and replies go, and recycles it.
@@ -82,8 +82,8 @@ func (b *batch) release(err error) {
 	if err == nil {
 		// The end of a window goes first, so that a consumer which hears of part of
 		// it does not move on to a message that it has lost too.
-		for _, n := range slices.Backward(b.notices) {
-			n.consumer.NoteRevocation(n.revocation)
+		for _, n := range slices.Backward(b.revocations) {
+			n.consumer.NoteRevocation(n.lease)
 		}
 	}
 	for _, c := range b.calls {
@@ -91,7 +91,7 @@ func (b *batch) release(err error) {
 	}
 	clear(b.fills)
 	clear(b.calls)
-	b.fills, b.calls, b.notices = b.fills[:0], b.calls[:0], nil
+	b.fills, b.calls, b.revocations = b.fills[:0], b.calls[:0], nil
 	if cap(b.record) > maxPooledRecord {
 		b.record = nil
 	}

@@ -91,7 +91,7 @@ type Notices struct {
 	Next    Bookmark
 }
 
-func (cmd Supersedes) load() load { return load{lingers: cmd.Wait} }
+func (cmd Supersedes) burden() burden { return burden{lingers: cmd.Wait} }
 
 func (cmd Supersedes) run(e *loop, c *call, result *Notices) {
 	t := e.topic(c, cmd.Topic)

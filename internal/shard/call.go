@@ -11,7 +11,7 @@ import (
 type call struct {
 	starter interface{ start(*loop) }
 	inbox   *inbox
-	load    load
+	burden  burden
 	done    chan struct{}
 	err     error
 
@@ -37,13 +37,13 @@ func (c *call) answer(failure error) {
 		c.err = failure
 	}
 	c.inbox.calls.Add(-1)
-	c.inbox.bytes.Add(-int64(c.load.bytes))
+	c.inbox.bytes.Add(-int64(c.burden.bytes))
 	close(c.done)
 }
 
-// A load is how a command counts when the shard is busy. Acks and supersedes,
-// which relieve it, have the zero load and are refused last.
-type load struct {
+// A burden is how a command counts when the shard is busy. Acks and supersedes,
+// which relieve it, have the zero burden and are refused last.
+type burden struct {
 	// bytes of new messages, which wait while checkpoints are behind.
 	bytes int
 	// lingers says that the command may wait for as long as its caller likes.
@@ -54,7 +54,7 @@ type load struct {
 	vital bool
 }
 
-type deferrable interface{ load() load }
+type deferrable interface{ burden() burden }
 
 const (
 	maxCalls          = 128 << 10
@@ -81,10 +81,10 @@ func closedInbox(refusal error) *inbox { return &inbox{refusing: refusal, closed
 
 func (in *inbox) admit(c *call) error {
 	switch calls := in.calls.Load(); {
-	case c.load.vital:
-	case c.load.bytes > 0 && (calls >= maxSendingCalls || in.bytes.Load() >= maxSendingBytes):
+	case c.burden.vital:
+	case c.burden.bytes > 0 && (calls >= maxSendingCalls || in.bytes.Load() >= maxSendingBytes):
 		return fault.New(fault.Overloaded, "messages are arriving faster than they can be stored; slow down and retry")
-	case c.load.lingers && calls >= maxLingeringCalls, calls >= maxCalls:
+	case c.burden.lingers && calls >= maxLingeringCalls, calls >= maxCalls:
 		return fault.New(fault.Overloaded, "too many requests are waiting; retry shortly")
 	}
 	in.mu.Lock()
@@ -93,7 +93,7 @@ func (in *inbox) admit(c *call) error {
 		return in.refusing
 	}
 	in.calls.Add(1)
-	in.bytes.Add(int64(c.load.bytes))
+	in.bytes.Add(int64(c.burden.bytes))
 	in.queue = append(in.queue, c)
 	in.signal()
 	return nil

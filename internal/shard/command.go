@@ -59,7 +59,7 @@ func Start[R any](port Port, command Command[R]) *Future[R] {
 	f := &Future[R]{command: command, port: port, began: time.Now()}
 	f.done, f.starter = make(chan struct{}), f
 	if d, ok := command.(deferrable); ok {
-		f.load = d.load()
+		f.burden = d.burden()
 	}
 	port.Submit(f)
 	return f
@@ -84,7 +84,7 @@ func (f *Future[R]) Wait(ctx context.Context) (R, error) {
 			var none R
 			return none, err
 		}
-		if f.load.lingers && (try == f || time.Since(try.began) > slowestRefusal) { // it was being served
+		if f.burden.lingers && (try == f || time.Since(try.began) > slowestRefusal) { // it was being served
 			since = time.Now()
 		}
 		if !fault.IsMoving(try.err) || !f.port.Outwait(ctx, since) {
@@ -119,7 +119,7 @@ func (f *Future[R]) Command() any { return f.command }
 func (f *Future[R]) Result() any { return &f.result }
 
 // Bytes is part of [Errand].
-func (f *Future[R]) Bytes() int { return f.load.bytes }
+func (f *Future[R]) Bytes() int { return f.burden.bytes }
 
 // SentAway is part of [Errand].
 func (f *Future[R]) SentAway(abandon func()) { f.abandon = abandon }

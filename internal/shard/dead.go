@@ -93,20 +93,20 @@ func (cmd Letters) run(e *loop, c *call, page *LetterPage) {
 	}
 	letters := e.rows.view(span)
 	e.query(c, func(table store.Table) error {
-		var damage error
-		err := letters.scan(table, func(k, value []byte) bool {
+		return letters.read(table, func(k, value []byte) (bool, error) {
 			if page.More = len(page.Letters) == cmd.Limit || cmd.MaxBytes <= 0; page.More {
-				return false
+				return false, nil
 			}
 			var letter Letter
-			damage = decodeRow(k, slices.Clone(value), letter.Code)
+			if err := decodeRow(k, slices.Clone(value), letter.Code); err != nil {
+				return false, err
+			}
 			name, _, _ := strings.Cut(string(k[skip:]), "\x00")
 			letter.ID = LetterID{name, letter.Message.Offset, letter.At}
 			page.Letters = append(page.Letters, letter)
 			cmd.MaxBytes -= len(value)
-			return damage == nil
+			return true, nil
 		})
-		return errors.Join(err, damage)
 	}, func() {})
 }
 

@@ -153,7 +153,7 @@ func (e *loop) unpause() {
 	e.dispatcher.paused = nil
 }
 
-// refill loads the next page of a line that has nothing in memory, or withdraws
+// refill loads the next page of a line that has nothing in memory, or retracts
 // its offer if there is none.
 func (e *loop) refill(l *line) {
 	g := l.group
@@ -167,7 +167,7 @@ func (e *loop) refill(l *line) {
 		})
 	default:
 		e.announce(l)
-		g.pool.Withdraw(l.offer)
+		g.pool.Retract(l.offer)
 		if l.role == sorts && l.lane != nil && l.lane.classes[l.class].digest == 0 {
 			e.resort(g)
 		}
@@ -283,7 +283,7 @@ func (e *loop) starve(l *line) {
 		d.starved = map[*line]struct{}{}
 	}
 	d.starved[l] = struct{}{}
-	l.group.pool.Withdraw(l.offer)
+	l.group.pool.Retract(l.offer)
 }
 
 func (e *loop) feedStarved() {

@@ -47,14 +47,12 @@ func (e *loop) restoreExchange() error {
 	}
 	e.exchange = exchanging{exchange.New(exchangeRows{e}, e.now), map[string]watcher{}}
 	start := exchangeKey(nil)
-	var damage error
-	err := e.rows.view(store.Span{Start: start, End: exchangeKey(exchange.Resident)}).scan(e.journal, func(k, value []byte) bool {
+	return e.rows.view(store.Span{Start: start, End: exchangeKey(exchange.Resident)}).read(e.journal, func(k, value []byte) (bool, error) {
 		if err := e.exchange.Restore(k[len(start):], bytes.Clone(value)); err != nil {
-			damage = damaged(k, err)
+			return false, damaged(k, err)
 		}
-		return damage == nil
+		return true, nil
 	})
-	return errors.Join(err, damage)
 }
 
 // tendExchange ends each turn, by answering the hosts that have news.
@@ -95,7 +93,7 @@ func (x *exchanging) next() mailbox.Time {
 // SessionWatch waits for a host's news, for [exchange.WatchEvery] at most.
 type SessionWatch struct{ exchange.Watch }
 
-func (SessionWatch) load() load { return load{lingers: true, vital: true} }
+func (SessionWatch) burden() burden { return burden{lingers: true, vital: true} }
 
 func (cmd SessionWatch) run(e *loop, c *call, news *exchange.News) {
 	e.endWatch(cmd.Host) // one that it has given up on
@@ -126,13 +124,13 @@ type SessionSubmit struct {
 	Requests []exchange.Request
 }
 
-func (cmd SessionSubmit) load() (l load) {
+func (cmd SessionSubmit) burden() (b burden) {
 	for i := range cmd.Requests {
 		if m := cmd.Requests[i].Message; m != nil {
-			l.bytes += len(m.Content) + 256
+			b.bytes += len(m.Content) + 256
 		}
 	}
-	return l
+	return b
 }
 
 func (cmd SessionSubmit) run(e *loop, c *call, results *[]exchange.Result) {

@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -32,21 +31,20 @@ type HeldPage struct {
 
 // scanHolds reads the held messages of a view that are due by until, within limits.
 func scanHolds(table store.Table, holds view, until mailbox.Time, limit, maxBytes int) (page HeldPage, err error) {
-	var damage error
-	err = holds.scan(table, func(k, value []byte) bool {
+	err = holds.read(table, func(k, value []byte) (bool, error) {
 		var held mailbox.HeldMessage
-		if damage = decodeRow(k, value, held.Code); damage != nil {
-			return false
+		if err := decodeRow(k, value, held.Code); err != nil {
+			return false, err
 		}
 		if held.Until > until || len(page.Messages) == limit || maxBytes <= 0 {
 			page.Next = held.Until
-			return false
+			return false, nil
 		}
 		held.Content = slices.Clone(held.Content)
 		page.Messages, maxBytes = append(page.Messages, held), maxBytes-len(value)
-		return true
+		return true, nil
 	})
-	return page, errors.Join(err, damage)
+	return page, err
 }
 
 // endDueHolds is part of a chore. Nothing else touches the queue during its read,

@@ -131,7 +131,7 @@ func (e *loop) apply(n *entry) {
 		e.purge(e.groups[n.group], n.letters, n.count)
 	case lettersShown:
 		s := &e.groups[n.group].showing
-		s.window, s.upTo = n.topic, n.letters.At
+		s.dlq, s.upTo = n.topic, n.letters.At
 	case exchangeRowPut:
 		e.putRow(exchangeKey(n.row.Key), n.row.Value)
 	case exchangeRowsCleared:

@@ -2,10 +2,8 @@ package shard
 
 import (
 	"encoding/binary"
-	"fmt"
 	"slices"
 
-	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/store"
 )
@@ -116,17 +114,4 @@ func (g *group) letterKey(id LetterID) key {
 
 func (g *group) letterIndexKey(id LetterID) key {
 	return g.letterIndex().number(uint64(id.At)).number(id.Offset)
-}
-
-// damaged reports a row that is missing or cannot be decoded.
-func damaged(k []byte, cause error) error {
-	return fmt.Errorf("%w: row %q: %w", store.ErrCorrupt, k, cause)
-}
-
-// decodeRow reads a row's value by its layout.
-func decodeRow(k, value []byte, layout func(*codec.Coder)) error {
-	if err := codec.Decode(value, layout); err != nil {
-		return damaged(k, err)
-	}
-	return nil
 }

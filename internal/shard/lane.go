@@ -66,7 +66,7 @@ func (e *loop) lane(g *group, name string) *laneState {
 func (e *loop) openLane(g *group, s *laneState) {
 	for class := range mailbox.Classes {
 		for side := range s.classes[class].lines {
-			l := &line{group: g, topic: g.home, class: class, lane: s}
+			l := &line{group: g, topic: g.workTopic, class: class, lane: s}
 			l.list = newAgenda(append(g.laneKey(s.name), byte(class), byte(side)))
 			s.classes[class].lines[side] = l
 		}
@@ -100,8 +100,8 @@ type Replan struct {
 	Plan  *lane.Plan
 }
 
-// load is vital because a shard must not miss a plan. A group has one on its way at most.
-func (Replan) load() load { return load{vital: true} }
+// burden is vital because a shard must not miss a plan. A group has one on its way at most.
+func (Replan) burden() burden { return burden{vital: true} }
 
 func (cmd Replan) run(e *loop, _ *call, _ *Done) {
 	if g := e.groups[cmd.Group]; g != nil && e.resumed {
@@ -120,7 +120,7 @@ func (e *loop) reconsiderHolders(g *group) {
 		}
 	}
 	for _, name := range yielding {
-		e.visit(g.home, name, task{group: g, run: passBy})
+		e.visit(g.workTopic, name, task{group: g, run: passBy})
 	}
 }
 

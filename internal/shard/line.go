@@ -49,7 +49,7 @@ func (e *loop) newGroupLine(g *group, t *topic, class mailbox.Class, prefix key)
 }
 
 func (e *loop) newMemberLine(m *member, class mailbox.Class) *line {
-	l := &line{group: m.group, topic: m.group.home, member: m, class: class, queued: map[string]bool{}}
+	l := &line{group: m.group, topic: m.group.workTopic, member: m, class: class, queued: map[string]bool{}}
 	l.offer = credit.NewOffer(class, m.consumer, "", e.waker(l))
 	return l
 }
@@ -77,7 +77,7 @@ func (e *loop) assignRole(l *line) {
 		if !l.isEmpty() { // so that no poll gives up in between
 			l.group.pool.Post(l.offer, l.since(l.list.next()))
 		}
-		l.group.pool.Withdraw(before)
+		l.group.pool.Retract(before)
 	}
 }
 
@@ -115,7 +115,7 @@ func (g *group) lists() iter.Seq[*line] {
 
 func (e *loop) closeLine(l *line) {
 	if l.closed = true; e.live {
-		l.group.pool.Withdraw(l.offer)
+		l.group.pool.Retract(l.offer)
 	}
 }
 

@@ -36,8 +36,8 @@ type loop struct {
 
 	topics map[TopicID]*topic
 	groups map[mailbox.GroupID]*group
-	// windows holds the topics that show dead letters, by the name of their groups.
-	windows   map[string]*topic
+	// dlqs holds the topics that show dead letters, by the name of their groups.
+	dlqs      map[string]*topic
 	shelf     shelving
 	cache     cache
 	rows      rows
@@ -56,8 +56,8 @@ type loop struct {
 	batchProducers []*producer
 	// open holds the calls that have begun and are waiting for something.
 	open map[*call]struct{}
-	// held queues sends while checkpoints are behind.
-	held []*call
+	// stalled queues sends while checkpoints are behind.
+	stalled []*call
 	// deferred queues what a task wants done once its step is over.
 	deferred   []func()
 	dispatcher dispatcher
@@ -76,7 +76,7 @@ func newLoop(config Config, journal store.Shard) *loop {
 		coder:      codec.NewWriter(nil),
 		topics:     map[TopicID]*topic{},
 		groups:     map[mailbox.GroupID]*group{},
-		windows:    map[string]*topic{},
+		dlqs:       map[string]*topic{},
 		rows:       newRows(),
 		bulletin:   newBulletin(),
 		producers:  map[uint64]*producer{},
@@ -135,11 +135,11 @@ func (e *loop) windDown() {
 
 func (e *loop) isAtWork() bool {
 	for c := range e.open {
-		if !c.load.lingers {
+		if !c.burden.lingers {
 			return true
 		}
 	}
-	return len(e.held) > 0
+	return len(e.stalled) > 0
 }
 
 // turn is one batch: it ends in at most one journal record.
@@ -149,13 +149,13 @@ func (e *loop) turn(calls []*call, jobs []func()) {
 		job()
 	}
 	e.lapseLeases()
-	for len(e.held) > 0 && !e.isBehind() {
-		e.begin(e.held[0])
-		e.held[0], e.held = nil, e.held[1:]
+	for len(e.stalled) > 0 && !e.isBehind() {
+		e.begin(e.stalled[0])
+		e.stalled[0], e.stalled = nil, e.stalled[1:]
 	}
 	for _, c := range calls {
-		if c.load.bytes > 0 && (len(e.held) > 0 || e.isBehind()) {
-			e.held = append(e.held, c)
+		if c.burden.bytes > 0 && (len(e.stalled) > 0 || e.isBehind()) {
+			e.stalled = append(e.stalled, c)
 		} else {
 			e.begin(c)
 		}
@@ -242,7 +242,7 @@ func (e *loop) background(work, done func()) {
 // shutDown answers every call and gives back what the shard had of its host's.
 func (e *loop) shutDown(cause error) error {
 	refusal := e.unavailable(cause)
-	for _, c := range append(e.inbox.close(refusal), e.held...) {
+	for _, c := range append(e.inbox.close(refusal), e.stalled...) {
 		c.answer(refusal)
 	}
 	if e.Cluster != nil && errors.Is(cause, errStopping) {
@@ -250,7 +250,7 @@ func (e *loop) shutDown(cause error) error {
 	}
 	e.batch.release(cause)
 	for c := range e.open {
-		if c.load.lingers { // it only reads
+		if c.burden.lingers { // it only reads
 			c.answer(refusal)
 		} else {
 			c.answer(uncertain(cause))

@@ -123,5 +123,22 @@ func (cmd Cursors) run(e *loop, c *call, result *Listing[mailbox.Standing]) {
 			(cmd.OlderThan == 0 || s.Since <= cutoff)
 	}
 	cmd.leasedOnly = cmd.State == mailbox.InFlight || g.Backlog == 0
-	list(e, c, g.home, cmd.Range, pick, func(page Listing[mailbox.Standing]) { *result = page })
+	list(e, c, g.workTopic, cmd.Range, pick, func(page Listing[mailbox.Standing]) { *result = page })
+}
+
+// Withdraw skips one queued message for every group.
+type Withdraw struct {
+	Topic   TopicID
+	Mailbox string
+	Offset  uint64
+}
+
+func (cmd Withdraw) run(e *loop, c *call, _ *Done) {
+	if t := e.topic(c, cmd.Topic); t != nil {
+		e.visitExisting(c, nil, t, cmd.Mailbox, func(b *box) bool {
+			done, err := e.step.Withdraw(cmd.Offset)
+			c.fail(err)
+			return done || e.loadMissing(b)
+		})
+	}
 }

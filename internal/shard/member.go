@@ -63,7 +63,7 @@ func (e *loop) attach(m *member) {
 	}
 	m.consumer.SetSeat(e.ID, m.seat)
 	for name, l := range m.listed {
-		if m.consumer.Recall(l.lane); name == Wildcard {
+		if m.consumer.RestoreLane(l.lane); name == Wildcard {
 			m.consumer.SetWildcard(true)
 		} else if l.standing == subscribed {
 			e.enqueue(e.lineOf(m, mailbox.ControlWork), name, e.now)
@@ -113,8 +113,8 @@ func (m *member) isDue(name string) bool {
 	return !slices.ContainsFunc(m.group.topic.subscribers[name], inGroup) && m.consumer.IsWildcard()
 }
 
-// hold accounts for a lease that was not claimed from a poll.
-func (e *loop) hold(g *group, control bool, lease *mailbox.Lease) {
+// countLease accounts for a lease that was not claimed from a poll.
+func (e *loop) countLease(g *group, control bool, lease *mailbox.Lease) {
 	m := e.member(g, lease.Holder)
 	m.leases++
 	m.consumer.Hold(control, lease)
@@ -129,7 +129,7 @@ func (e *loop) leaseEnded(ended *mailbox.EndedLease) {
 	m.leases--
 	m.consumer.Release(ended.Control, &ended.Lease)
 	if ended.Revoked != nil {
-		e.batch.notices = append(e.batch.notices, notice{m.consumer, *ended.Revoked})
+		e.batch.revocations = append(e.batch.revocations, revocation{m.consumer, *ended.Revoked})
 	}
 	e.dropIfSpent(m)
 	e.feedStarved()

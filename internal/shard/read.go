@@ -29,7 +29,7 @@ type Stretch struct {
 	Messages   []mailbox.Message
 }
 
-func (cmd Read) load() load { return load{lingers: cmd.Wait} }
+func (cmd Read) burden() burden { return burden{lingers: cmd.Wait} }
 
 func (cmd Read) run(e *loop, c *call, result *Stretch) {
 	t := e.topic(c, cmd.Topic)

@@ -184,7 +184,7 @@ func (e *loop) goLive(catalog Configure) {
 			e.attach(m)
 		}
 	}
-	e.eachLease(func(_ *box, g *group, d *mailbox.Delivery) { e.hold(g, d.Control, &d.Lease) })
+	e.eachLease(func(_ *box, g *group, d *mailbox.Delivery) { e.countLease(g, d.Control, &d.Lease) })
 	for _, b := range slices.Clone(e.leases.boxes) {
 		b.Refresh(e.now)
 		e.visit(b.topic, b.Name, task{run: passBy})
@@ -235,4 +235,12 @@ func (e *loop) leaveHost() {
 	for _, t := range e.topics {
 		t.census.Add(-t.Mailboxes)
 	}
+}
+
+// Resume starts delivery. It follows the opening of all shards, since the one that
+// knows a wildcard consumer and its lane may have been last.
+type Resume struct{}
+
+func (Resume) run(e *loop, c *call, _ *Done) {
+	e.resumeDelivery(c)
 }

@@ -1,10 +1,12 @@
 package shard
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/google/btree"
 
+	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/store"
 )
 
@@ -114,6 +116,16 @@ func (r *rows) view(span store.Span) view {
 	return view{span, r.within(span), slices.Clone(r.cleared)}
 }
 
+// read is scan for a visit that can fail, as on a damaged row.
+func (v view) read(table store.Table, visit func(key, value []byte) (more bool, err error)) error {
+	var failure error
+	err := v.scan(table, func(k, value []byte) (more bool) {
+		more, failure = visit(k, value)
+		return more && failure == nil
+	})
+	return errors.Join(err, failure)
+}
+
 // scan is [store.Table.Scan] over the view.
 func (v view) scan(table store.Table, visit func(key, value []byte) bool) error {
 	changed, more := v.changed, true
@@ -136,4 +148,12 @@ func (v view) scan(table store.Table, visit func(key, value []byte) bool) error 
 		catchUp(v.span.End)
 	}
 	return err
+}
+
+// decodeRow reads a row's value by its layout.
+func decodeRow(k, value []byte, layout func(*codec.Coder)) error {
+	if err := codec.Decode(value, layout); err != nil {
+		return damaged(k, err)
+	}
+	return nil
 }

@@ -1,8 +1,6 @@
 package shard
 
 import (
-	"cmp"
-
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/store"
@@ -41,14 +39,14 @@ func (cmd Statuses) run(e *loop, c *call, result *History) {
 		pages := e.rows.view(prefix.spanFrom(prefix.fork().number(cmd.From + 1)))
 		var earlier mailbox.Spans
 		e.query(c, func(table store.Table) error {
-			var damage error
-			err := pages.scan(table, func(k, value []byte) bool {
+			return pages.read(table, func(k, value []byte) (bool, error) {
 				var spans mailbox.Spans
-				damage = decodeRow(k, value, spans.Code)
+				if err := decodeRow(k, value, spans.Code); err != nil {
+					return false, err
+				}
 				earlier = append(earlier, spans.Within(cmd.From, cmd.To)...)
-				return damage == nil
+				return true, nil
 			})
-			return cmp.Or(err, damage)
 		}, func() { result.Spans = append(earlier, result.Spans...) })
 		return true
 	}})

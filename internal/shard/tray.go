@@ -23,8 +23,8 @@ func (e *loop) attachTray(g *group) {
 	if e.topics[id] == nil {
 		e.addTopic(&topic{TopicSpec: TopicSpec{ID: id, Layout: mailbox.Ticket, Policy: g.topic.Policy}})
 	}
-	g.home = e.topics[id]
-	g.home.source, g.home.owner, g.home.groups[g.ID] = g.topic, g, g
+	g.workTopic = e.topics[id]
+	g.workTopic.source, g.workTopic.owner, g.workTopic.groups[g.ID] = g.topic, g, g
 }
 
 func (g *group) ledgerOf(name string) *ledger {
@@ -38,7 +38,7 @@ func (g *group) ledgerOf(name string) *ledger {
 // mayHave is false for a ticket that is yet to be issued. Such a name must not be
 // visited, since issuing counts on its having no box.
 func (g *group) mayHave(name string) bool {
-	if g.home == g.topic {
+	if g.workTopic == g.topic {
 		return true
 	}
 	_, number := SplitTicket(name)
@@ -83,7 +83,7 @@ func (e *loop) issueTickets() {
 	owed := e.dispatcher.dealt
 	for i := range owed {
 		d := &owed[i]
-		b := e.newBox(d.group.home, ticketName(d.queue, d.group.ledgerOf(d.queue).issued+1))
+		b := e.newBox(d.group.workTopic, ticketName(d.queue, d.group.ledgerOf(d.queue).issued+1))
 		e.beginStep(b, e.tick())
 		e.step.Issue(d.group.ID, d.message)
 		if d.group.plan.Divides() {
@@ -119,8 +119,8 @@ func (e *loop) absorbUnordered(b *box, event *mailbox.Event) {
 		}
 	case mailbox.Rewound:
 		g.ledgerOf(b.Name).rewind(event.Offset)
-		g.home.version++
-		e.startSweep(g.home)
+		g.workTopic.version++
+		e.startSweep(g.workTopic)
 	}
 }
 

@@ -229,3 +229,14 @@ func (e *loop) ensure(b *box, g *group) (done bool, err error) {
 		return e.openCursor(b, g), nil
 	}
 }
+
+// visitExisting visits a mailbox for a group, and fails the call if it is not there.
+func (e *loop) visitExisting(c *call, g *group, t *topic, name string, run func(*box) bool) {
+	e.visit(t, name, task{call: c, group: g, run: func(b *box, _ int) bool {
+		if !b.Exists {
+			c.fail(NoSuchMailbox(name))
+			return true
+		}
+		return run(b)
+	}})
+}

@@ -84,10 +84,10 @@ func (e *loop) checkFence(b *box, g *group, r Receipt) (done bool, err error) {
 	if g == nil || !g.mayHave(r.Mailbox) {
 		return true, mailbox.ErrStaleFence
 	}
-	source := e.box(g.home, r.Mailbox)
+	source := e.box(g.workTopic, r.Mailbox)
 	if source.headless {
 		b.reading = true // gets are answered in order
-		e.gets.queue = append(e.gets.queue, get{headKey(g.home.ID, r.Mailbox), func([]byte) error {
+		e.gets.queue = append(e.gets.queue, get{headKey(g.workTopic.ID, r.Mailbox), func([]byte) error {
 			e.resume(b)
 			return nil
 		}})
@@ -97,21 +97,4 @@ func (e *loop) checkFence(b *box, g *group, r Receipt) (done bool, err error) {
 		e.account(source)
 	}
 	return true, source.CheckFence(g.ID, g.rewind.epoch, r.Offset, r.Serial)
-}
-
-// Withdraw skips one queued message for every group.
-type Withdraw struct {
-	Topic   TopicID
-	Mailbox string
-	Offset  uint64
-}
-
-func (cmd Withdraw) run(e *loop, c *call, _ *Done) {
-	if t := e.topic(c, cmd.Topic); t != nil {
-		e.visitExisting(c, nil, t, cmd.Mailbox, func(b *box) bool {
-			done, err := e.step.Withdraw(cmd.Offset)
-			c.fail(err)
-			return done || e.loadMissing(b)
-		})
-	}
 }

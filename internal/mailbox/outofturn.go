@@ -2,7 +2,6 @@ package mailbox
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/cubbymq/cubby/internal/codec"
 )
@@ -17,90 +16,6 @@ const (
 	// MaxWithdrawnRuns is how many separate stretches of withdrawn messages a mailbox may store.
 	MaxWithdrawnRuns = 1024
 )
-
-// A run is the offsets from up to, but not including, to.
-type run struct{ from, to uint64 }
-
-// runs are ascending, and apart from each other.
-type runs []run
-
-func (rs *runs) code(c *codec.Coder) {
-	var last uint64
-	codec.Slice(c, rs, func(c *codec.Coder, r *run) {
-		gap, length := r.from-last, r.to-r.from
-		codec.Uint(c, &gap)
-		if codec.Uint(c, &length); c.Reading() {
-			*r = run{last + gap, last + gap + length}
-		}
-		last = r.to
-	})
-}
-
-// above returns the runs that have an offset from the given one on.
-func (rs runs) above(offset uint64) runs {
-	if len(rs) == 0 || rs[len(rs)-1].to <= offset {
-		return nil
-	}
-	return rs[sort.Search(len(rs), func(i int) bool { return rs[i].to > offset }):]
-}
-
-// skip returns the first offset, from the given one on, that is in no run.
-func (rs runs) skip(offset uint64) uint64 {
-	if rest := rs.above(offset); rest != nil && rest[0].from <= offset {
-		return rest[0].to
-	}
-	return offset
-}
-
-func (rs runs) has(offset uint64) bool { return rs.skip(offset) > offset }
-
-// adjoins reports whether offset would join one of the runs.
-func (rs runs) adjoins(offset uint64) bool { return rs.has(offset+1) || offset > 0 && rs.has(offset-1) }
-
-// count returns how many of their offsets are from one up to another.
-func (rs runs) count(from, to uint64) (n uint64) {
-	for _, r := range rs.above(from) {
-		if r.from >= to {
-			break
-		}
-		n += min(r.to, to) - max(r.from, from)
-	}
-	return n
-}
-
-// gaps calls visit for the stretches from one offset up to another that are in no run.
-func (rs runs) gaps(from, to uint64, visit func(from, to uint64)) {
-	for _, r := range rs.above(from) {
-		if r.from >= to {
-			break
-		}
-		if from < r.from {
-			visit(from, r.from)
-		}
-		from = r.to
-	}
-	if from < to {
-		visit(from, to)
-	}
-}
-
-func (rs *runs) add(offset uint64) {
-	i := len(*rs) - len(rs.above(offset))
-	*rs = slices.Insert(*rs, i, run{offset, offset + 1})
-	for _, j := range []int{i, i - 1} {
-		if list := *rs; j >= 0 && j+1 < len(list) && list[j].to == list[j+1].from {
-			list[j].to = list[j+1].to
-			*rs = slices.Delete(list, j+1, j+2)
-		}
-	}
-}
-
-// dropBelow forgets the offsets below the given one.
-func (rs *runs) dropBelow(offset uint64) {
-	if *rs = rs.above(offset); *rs != nil {
-		(*rs)[0].from = max((*rs)[0].from, offset)
-	}
-}
 
 // outOfTurn is what a head knows of such messages. Most mailboxes have none.
 type outOfTurn struct {
@@ -166,12 +81,12 @@ func (s *Step) passOver(group GroupID, from, to uint64, status Status, counter C
 // pass settles for c a message that is next in line and has outlived its ttl, or moves c over
 // one that is not for it. It reports whether it did.
 func (s *Step) pass(c *Cursor, message *Message) bool {
-	switch expired := message.Content.ExpiredAt(s.Now); {
+	switch expired := message.Content.expiredAt(s.Now); {
 	case message.Offset == c.Next && !message.hasTurn(c.Group):
 		s.emit(Event{Kind: Passed, Group: c.Group, Offset: message.Offset + 1})
 	case message.Offset == c.Next && expired: // one event does for all that follow it in memory
 		loaded, n := s.Box.Log.From(c.Next), 1
-		for n < len(loaded) && loaded[n].hasTurn(c.Group) && loaded[n].Content.ExpiredAt(s.Now) {
+		for n < len(loaded) && loaded[n].hasTurn(c.Group) && loaded[n].Content.expiredAt(s.Now) {
 			n++
 		}
 		s.emit(Event{Kind: Passed, Group: c.Group, Offset: c.Next + uint64(n), Cause: ByTTL})
@@ -226,5 +141,5 @@ func (s *Step) awaits(c *Cursor, offset uint64) (open, done bool) {
 		return true, true
 	}
 	message, ok := s.message(offset)
-	return ok && message.hasTurn(c.Group) && !message.Content.ExpiredAt(s.Now), ok
+	return ok && message.hasTurn(c.Group) && !message.Content.expiredAt(s.Now), ok
 }

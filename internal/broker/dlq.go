@@ -13,21 +13,24 @@ import (
 	"github.com/cubbymq/cubby/internal/shard"
 )
 
-// DeadLetterPrefix and a group's name make the name of a window: a normal topic that
+// dlqPrefix and a group's name make the name of a DLQ: a normal topic that
 // shows the dead letters of every group of that name. It holds only stubs, which are
 // looked up at delivery, so a letter that has been purged or sent back does not come.
-const DeadLetterPrefix = "%DLQ%"
+const dlqPrefix = "%DLQ%"
 
 const (
-	windowRetention = 30 * day
-	// windowBatch bounds the letters that a consumer is given at once, since their
+	dlqRetention = 30 * day
+	// dlqBatch bounds the letters that a consumer is given at once, since their
 	// stubs do not tell how large they are.
-	windowBatch = 8
+	dlqBatch = 8
 )
 
-func isWindow(topic string) bool { return strings.HasPrefix(topic, DeadLetterPrefix) }
+func isDLQ(topic string) bool { return strings.HasPrefix(topic, dlqPrefix) }
 
-func errWindow(topic string) error {
+// dlqOf returns the name of the groups whose dead letters a DLQ shows.
+func dlqOf(topic string) string { return strings.TrimPrefix(topic, dlqPrefix) }
+
+func errOnlyConsumed(topic string) error {
 	return fault.New(fault.InvalidTopic, "topic %s is a view of dead letters, which can only be consumed", quote(topic))
 }
 
@@ -39,20 +42,20 @@ type Origin struct {
 	DeadAt                 time.Time
 }
 
-// mayOpenWindow reports whether a window that is missing appears when it is consumed.
-func (b *Broker) mayOpenWindow(topic string) bool {
-	group, ok := strings.CutPrefix(topic, DeadLetterPrefix)
+// mayOpenDLQ reports whether a DLQ that is missing appears when it is consumed.
+func (b *Broker) mayOpenDLQ(topic string) bool {
+	group, ok := strings.CutPrefix(topic, dlqPrefix)
 	return ok && CheckGroupName(group) == nil && (b.options.AutoCreate || len(b.catalog.groupsNamed(group)) > 0)
 }
 
-func (b *Broker) openWindow(ctx context.Context, name string) error {
+func (b *Broker) openDLQ(ctx context.Context, name string) error {
 	c := b.catalog
 	return c.edit(ctx, func() (*change, error) {
 		if t, _ := c.topic(name); t != nil {
 			return nil, nil
 		}
 		r := topicRecord{name: name, createdAt: now(), TopicSettings: defaultTopic}
-		r.Type, r.Retention, r.Description = Normal, windowRetention, "The dead letters of "+name[len(DeadLetterPrefix):]
+		r.Type, r.Retention, r.Description = Normal, dlqRetention, "The dead letters of "+dlqOf(name)
 		return c.addTopic(&r)
 	})
 }
@@ -68,7 +71,7 @@ func (b *Broker) lookUp(ctx context.Context, m *Message) (*Origin, error) {
 	if m.Body, before.At = nil, before.At-1; g == nil {
 		return nil, nil
 	}
-	if err := b.need(ctx, access.Read, g.topic.record.Load().name, before.Mailbox, g.record.Load().name); fault.CodeOf(err) == fault.Forbidden {
+	if err := b.need(ctx, access.Read, g.topic.name(), before.Mailbox, g.name()); fault.CodeOf(err) == fault.Forbidden {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -84,12 +87,12 @@ func (b *Broker) lookUp(ctx context.Context, m *Message) (*Origin, error) {
 	}
 	l := &page.Letters[0]
 	m.Content, err = l.Message.Content.Unpack()
-	return &Origin{g.topic.record.Load().name, l.ID.Mailbox, l.Reason, l.ID.Offset, l.Attempts, l.At.Std()}, err
+	return &Origin{g.topic.name(), l.ID.Mailbox, l.Reason, l.ID.Offset, l.Attempts, l.At.Std()}, err
 }
 
-// lookUpAll returns the deliveries of a window whose letters are still there, and acks the rest.
+// lookUpAll returns the deliveries of a DLQ whose letters are still there, and acks the rest.
 func (b *Broker) lookUpAll(ctx context.Context, g *group, stubs []Delivery) (found []Delivery, err error) {
-	gone := Settle{Topic: g.topic.record.Load().name, Group: g.record.Load().name, Action: mailbox.Ack}
+	gone := Settle{Topic: g.topic.name(), Group: g.name(), Action: mailbox.Ack}
 	for _, d := range stubs {
 		if d.Origin, err = b.lookUp(ctx, &d.Message); err != nil {
 			return nil, err

@@ -10,19 +10,19 @@ import (
 	"github.com/cubbymq/cubby/internal/patch"
 )
 
-const window = "%DLQ%agents"
+const dlq = "%DLQ%agents"
 
-// readWindow takes and acks all that a group has yet to see of the window.
-func (r *rig) readWindow(group string) (all []broker.Delivery) {
+// readDLQ takes and acks all that a group has yet to see of the DLQ.
+func (r *rig) readDLQ(group string) (all []broker.Delivery) {
 	r.t.Helper()
 	for {
-		got, err := r.Receive(r.ctx, broker.Receive{Member: broker.Member{Topic: window, Group: group, Consumer: "x"}, Max: 100, Wait: time.Second})
+		got, err := r.Receive(r.ctx, broker.Receive{Member: broker.Member{Topic: dlq, Group: group, Consumer: "x"}, Max: 100, Wait: time.Second})
 		r.ok(err)
 		if len(got.Deliveries) == 0 {
 			return all
 		}
 		receipts := collect(got.Deliveries, func(d broker.Delivery) string { return d.Receipt })
-		r.ok(errOf(r.Settle(r.ctx, broker.Settle{Topic: window, Group: group, Receipts: receipts})))
+		r.ok(errOf(r.Settle(r.ctx, broker.Settle{Topic: dlq, Group: group, Receipts: receipts})))
 		all = append(all, got.Deliveries...)
 	}
 }
@@ -38,7 +38,7 @@ func TestADeadLetterTopicIsAView(t *testing.T) {
 		w := r.agents.worker("x", "m")
 		w.take("A").reject("no good")
 		interrupt()
-		first := r.readWindow("alerts")
+		first := r.readDLQ("alerts")
 		r.equal("what died before the first read", bodies(first), []string{"A"})
 		origin := *first[0].Origin
 		r.equal("its origin", []any{origin.Topic, origin.Mailbox, origin.Reason, origin.Attempts}, []any{topic, "m", "no good", 1})
@@ -49,8 +49,8 @@ func TestADeadLetterTopicIsAView(t *testing.T) {
 		r.ok(errOf(r.Purge(r.ctx, topic, "agents", broker.DeadFilter{Mailbox: "m", Offset: new(uint64(1))})))
 		r.ok(r.DeleteMailbox(r.ctx, topic, "n"))
 		interrupt()
-		r.equal("what died since, and is still there", bodies(r.readWindow("alerts")), []string{"C"})
-		r.equal("another group's view", bodies(r.readWindow("archive")), []string{"A", "C"})
+		r.equal("what died since, and is still there", bodies(r.readDLQ("alerts")), []string{"C"})
+		r.equal("another group's view", bodies(r.readDLQ("archive")), []string{"A", "C"})
 		r.equal("the letters", deadIDs(r.agents), []string{"A", "C"})
 	}, shards(2))
 }
@@ -60,7 +60,7 @@ func TestADeadLetterTopicShowsEveryLetterOnce(t *testing.T) {
 		ids := r.enqueueMany("m", 700)
 		r.agents.setRule("gone", withFallback(percent(100), "dead_letter", 0))
 		r.sleep(time.Second)
-		r.equal("the view", bodies(r.readWindow("alerts")), slices.Sorted(slices.Values(ids)))
+		r.equal("the view", bodies(r.readDLQ("alerts")), slices.Sorted(slices.Values(ids)))
 	})
 }
 
@@ -70,7 +70,7 @@ func TestADeadLetterTopicIsFilteredByTheLettersProperties(t *testing.T) {
 		for _, d := range r.agents.worker("x", "*").receive(broker.Receive{Max: 2}) {
 			d.reject("")
 		}
-		got, err := r.Receive(r.ctx, broker.Receive{Member: broker.Member{Topic: window, Group: "alerts"}, Wants: sql("k = 1"), Max: 5, Wait: time.Second})
+		got, err := r.Receive(r.ctx, broker.Receive{Member: broker.Member{Topic: dlq, Group: "alerts"}, Wants: sql("k = 1"), Max: 5, Wait: time.Second})
 		r.ok(err)
 		r.equal("received", bodies(got.Deliveries), []string{"A"})
 	})
@@ -78,13 +78,13 @@ func TestADeadLetterTopicIsFilteredByTheLettersProperties(t *testing.T) {
 
 func TestADeadLetterTopicCanOnlyBeConsumed(t *testing.T) {
 	run(t, func(r *rig) {
-		r.refused(errOf(r.PutGroup(r.ctx, window, "alerts", broker.GroupPatch{Window: patch.Set(0)})), fault.InvalidSetting)
+		r.refused(errOf(r.PutGroup(r.ctx, dlq, "alerts", broker.GroupPatch{Window: patch.Set(0)})), fault.InvalidSetting)
 		r.equal("topics", r.topicNames(0), []string(nil))
 		for range 2 { // before it exists, and after
-			r.refused(errOf(r.Send(r.ctx, window, []broker.Outgoing{text("", "A")})), fault.InvalidTopic)
-			r.refused(errOf(r.PutTopic(r.ctx, window, broker.TopicPatch{})), fault.InvalidTopic)
-			r.refused(errOf(r.Read(r.ctx, window, "q0", oldest, 1)), fault.InvalidTopic)
-			r.readWindow("alerts")
+			r.refused(errOf(r.Send(r.ctx, dlq, []broker.Outgoing{text("", "A")})), fault.InvalidTopic)
+			r.refused(errOf(r.PutTopic(r.ctx, dlq, broker.TopicPatch{})), fault.InvalidTopic)
+			r.refused(errOf(r.Read(r.ctx, dlq, "q0", oldest, 1)), fault.InvalidTopic)
+			r.readDLQ("alerts")
 		}
 	})
 }

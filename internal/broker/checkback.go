@@ -100,7 +100,7 @@ func (b *Broker) askForCheck(ctx context.Context, t *topic) (held HeldMessage, o
 		return b.takeCheck(ctx, t)
 	}
 	_ = b.node.atHome(ctx, uint64(t.id()), func(p *peer.Peer) (err error) { // a check that is lost comes again
-		held, err = peer.Call[checkCall, HeldMessage](ctx, p, checkCall{t.record.Load().name})
+		held, err = peer.Call[checkCall, HeldMessage](ctx, p, checkCall{t.name()})
 		return err
 	})
 	return held, held.Handle != ""
