@@ -7,7 +7,7 @@ builds:
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]
     # Without cgo the program is static, and one machine builds it for all the others.
     env: [CGO_ENABLED=0]
-    flags: [-trimpath]
+    flags: [-trimpath, -buildvcs=true]
     # The go command stamps the version from the git tag, as it does for `go install`.
     ldflags: [-s -w]
     mod_timestamp: "{{ .CommitTimestamp }}"
