@@ -127,7 +127,9 @@ func (x *Exchange) targets(from *session, m *Message) (targets []target) {
 			}
 		}
 		for g := range r.shares {
-			targets = append(targets, target{&g.queue, Entry{Message: *m}})
+			if g.wants(m) {
+				targets = append(targets, target{&g.queue, Entry{Message: *m}})
+			}
 		}
 	})
 	return targets

@@ -140,6 +140,10 @@ func (x *Exchange) Connect(now mailbox.Time, req *Connect) (Connected, error) {
 		x.sessions[req.Client] = s
 	}
 	s.Ref, s.Host, s.Expiry, s.WillDelay, s.hungry = req.Ref, req.Host, req.Expiry, req.WillDelay, true
+	for _, g := range s.shares {
+		g.online++
+		g.lineUp(s)
+	}
 	x.setWill(s, req.Will, s.Will)
 	x.host(s.Host).sessions[s] = struct{}{}
 	x.setAlarm(s)
@@ -204,6 +208,7 @@ func (x *Exchange) disconnect(s *session) {
 	s.Host, s.LeftAt, s.hungry = "", x.now, false
 	x.touch(&s.queue)
 	for _, g := range s.shares {
+		g.online--
 		x.rouse(g) // it may have been the one that was asked
 	}
 	x.tendSession(s)

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"container/list"
 	"maps"
 	"slices"
 	"strconv"
@@ -12,13 +13,17 @@ import (
 // member's only when that has room to send them at once.
 type share struct {
 	queue
-	Filter  string // with $share/NAME
-	members []*session
-	turn    int
+	Filter string // with $share/NAME
+	// members has each one's place in hungry, or nil. That is the line of those who have had
+	// room since they were last asked.
+	members map[*session]*list.Element
+	hungry  list.List
+	// online counts the members that are connected.
+	online int
 }
 
 func newShare(id uint64) *share {
-	g := &share{}
+	g := &share{members: map[*session]*list.Element{}}
 	g.queue = queue{ID: id, Bounds: []uint64{0}, owner: g}
 	return g
 }
@@ -38,8 +43,23 @@ func (x *Exchange) addShare(g *share) {
 	x.routes.edit(filter, func(r *route) { r.shares = with(r.shares, g, struct{}{}) })
 }
 
+func (x *Exchange) joinShare(g *share, s *session) {
+	g.members[s], s.shares = nil, append(s.shares, g)
+	if s.Host != "" {
+		g.online++
+	}
+	g.lineUp(s)
+	x.rouse(g)
+}
+
 func (x *Exchange) leaveShare(g *share, s *session) {
-	if g.members = slices.DeleteFunc(g.members, func(other *session) bool { return other == s }); len(g.members) > 0 {
+	if place := g.members[s]; place != nil {
+		g.hungry.Remove(place)
+	}
+	if s.Host != "" {
+		g.online--
+	}
+	if delete(g.members, s); len(g.members) > 0 {
 		x.rouse(g)
 		return
 	}
@@ -49,11 +69,30 @@ func (x *Exchange) leaveShare(g *share, s *session) {
 	x.drop(&g.queue)
 }
 
+// wants reports whether m is to be queued: not if every member is offline, and would get QoS 0.
+func (g *share) wants(m *Message) bool {
+	if g.online > 0 || m.QoS == 0 {
+		return g.online > 0
+	}
+	for s := range g.members {
+		if s.subscriptions[g.Filter].QoS > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *share) lineUp(s *session) {
+	if s.hungry && g.members[s] == nil {
+		g.members[s] = g.hungry.PushBack(s)
+	}
+}
+
 // rouse asks hungry members, in turn, to come for what is waiting.
 func (x *Exchange) rouse(g *share) {
-	for wanted, left := g.unsent(), len(g.members); wanted > 0 && left > 0; left-- {
-		g.turn = (g.turn + 1) % len(g.members)
-		if s := g.members[g.turn]; s.hungry {
+	for wanted := g.unsent(); wanted > 0 && g.hungry.Len() > 0; {
+		s := g.hungry.Remove(g.hungry.Front()).(*session)
+		if g.members[s] = nil; s.hungry {
 			s.hungry = false
 			x.stir(s)
 			wanted--

@@ -86,8 +86,7 @@ func (x *Exchange) addSubscription(s *session, sub *Subscription) {
 	s.subscriptions = with(s.subscriptions, sub.Filter, sub)
 	x.subscriptionBytes += sub.size()
 	if g := x.shares[sub.Filter]; g != nil {
-		g.members, s.shares = append(g.members, s), append(s.shares, g)
-		x.rouse(g)
+		x.joinShare(g, s)
 	} else if name, filter := SplitShare(sub.Filter); name == "" && !IsMailbox(filter) {
 		x.routes.edit(filter, func(r *route) { r.sessions = with(r.sessions, s, sub) })
 	}

@@ -63,6 +63,7 @@ func (x *Exchange) Trade(now mailbox.Time, req *Trade, chunks Chunks) (Traded, e
 	t := trading{x: x, s: s, room: req.Room, Traded: Traded{Next: min(max(req.From, s.Floor), s.Next)}}
 	defer func() {
 		for _, g := range s.shares { // it may have been asked to come for what it has left
+			g.lineUp(s)
 			x.rouse(g)
 		}
 	}()
