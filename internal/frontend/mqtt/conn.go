@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt/packet"
@@ -57,6 +59,9 @@ type conn struct {
 	aliases  map[uint16]string
 	farewell exchange.Disconnect
 	deadline time.Time
+	// arriving is what the packet that is being read has taken of budget.
+	arriving int64
+	budget   *semaphore.Weighted
 
 	inbox   inbox
 	outbox  outbox
@@ -83,7 +88,7 @@ func newConn(s *Service, transport net.Conn) *conn {
 	c.open, c.end = context.WithCancelCause(c.working)
 	c.ended, c.untether = c.open, func() {}
 	c.answering.work, c.trading.work, c.settling.work = c.answer, c.trade, c.settle
-	c.inbox.room = make(chan struct{}, 1)
+	c.inbox.room, c.budget = make(chan struct{}, 1), s.greeting
 	return c
 }
 
@@ -104,11 +109,14 @@ func (c *conn) serve() {
 	connected := make(chan error)
 	go func() { connected <- c.connect(in) }()
 	err := <-connected
+	c.releasePacket()
+	c.budget = c.service.arriving
 	for err == nil {
 		var p packet.Packet
 		if p, err = c.read(in, c.keepAlive*3/2, c.service.MaxPacket); err == nil {
 			err = c.take(p)
 		}
+		c.releasePacket()
 	}
 	c.hangUp(err)
 	c.close()
@@ -128,11 +136,14 @@ func (c *conn) read(in *bufio.Reader, patience time.Duration, limit int) (packet
 	if c.open.Err() != nil { // only now, or a new deadline could undo hangUp
 		return nil, context.Cause(c.open)
 	}
-	p, err := packet.Read(in, c.version, limit)
+	p, err := packet.ReadWithin(in, c.version, limit, c.growPacket)
 	switch _, isRefusal := errors.AsType[*packet.Error](err); {
 	case err == nil || isRefusal:
 		return p, err
 	case errors.Is(err, os.ErrDeadlineExceeded):
+		if c.arriving > 0 && (patience == 0 || patience > longestArrival) {
+			patience = longestArrival
+		}
 		return nil, refuse(packet.KeepAliveTimeout, "no whole packet came for %v", patience)
 	default:
 		return nil, errHungUp

@@ -53,6 +53,8 @@ type Service struct {
 	Options
 	broker  *broker.Broker
 	waiting *semaphore.Weighted
+	// arriving is for the large packets that are being read, and greeting for those of strangers.
+	arriving, greeting *semaphore.Weighted
 
 	// running ends when connections that are closing have had their time.
 	running context.Context
@@ -71,6 +73,7 @@ func New(b *broker.Broker, opts Options) *Service {
 	opts.KeepAlive, opts.MaxPacket = cmp.Or(opts.KeepAlive, DefaultKeepAlive), cmp.Or(opts.MaxPacket, DefaultMaxPacket)
 	opts.ReceiveMaximum, opts.Logger = cmp.Or(opts.ReceiveMaximum, DefaultReceiveMaximum), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	s := &Service{Options: opts, broker: b, waiting: semaphore.NewWeighted(maxWaitingBytes), conns: map[*conn]struct{}{}, clients: map[string]*conn{}}
+	s.arriving, s.greeting = semaphore.NewWeighted(maxArrivingBytes), semaphore.NewWeighted(maxGreetingBytes)
 	s.running, s.abort = context.WithCancel(context.Background())
 	s.watcher.Go(s.watch)
 	return s

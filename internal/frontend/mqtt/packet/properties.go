@@ -119,7 +119,7 @@ func (d *decoder) properties(p *Properties, of Kind) {
 	after := d.rest
 	d.rest, d.copied = block, string(block)
 	var seen uint64
-	for d.more() {
+	for n := 0; d.moreOf("properties", n); n++ {
 		id := property(d.byte())
 		repeats := id == userProperty || id == subscriptionID && of == publish
 		switch {

@@ -10,6 +10,10 @@ import (
 // firstAllocation is the most that a packet's header alone can make Read allocate.
 const firstAllocation = 16 << 10
 
+// maxListed bounds a packet's filters, and its properties. Each takes a few bytes to send, and
+// far more to keep and to answer.
+const maxListed = 10_000
+
 // Read returns the next packet, whose byte slices are the caller's. A CONNECT
 // names its own version, so for that packet v is ignored.
 //
@@ -21,6 +25,12 @@ const firstAllocation = 16 << 10
 // can be written in it. Errors from r pass through, except that the stream's
 // end within a packet is io.ErrUnexpectedEOF.
 func Read(r *bufio.Reader, v Version, limit int) (Packet, error) {
+	return ReadWithin(r, v, limit, func(int) error { return nil })
+}
+
+// ReadWithin is [Read], but calls grow before it enlarges a packet's first buffer by so many
+// bytes. An error from that passes through.
+func ReadWithin(r *bufio.Reader, v Version, limit int, grow func(bytes int) error) (Packet, error) {
 	first, err := r.ReadByte()
 	if err != nil {
 		return nil, err
@@ -48,7 +58,7 @@ func Read(r *bufio.Reader, v Version, limit int) (Packet, error) {
 			_, err = r.Discard(length)
 		}
 	} else {
-		body, err = readBody(r, length)
+		body, err = readBody(r, length, grow)
 	}
 	if err != nil {
 		return nil, withinPacket(err)
@@ -82,16 +92,30 @@ func readLength(r *bufio.Reader) (int, error) {
 }
 
 // readBody doubles its buffer as it fills, and ends with no spare capacity.
-func readBody(r io.Reader, length int) ([]byte, error) {
+func readBody(r io.Reader, length int, grow func(int) error) ([]byte, error) {
 	var body []byte
 	for len(body) < length {
-		grown := make([]byte, min(length, max(firstAllocation, 2*len(body))))
+		size := min(length, max(firstAllocation, 2*len(body)))
+		if len(body) > 0 {
+			if err := grow(size - len(body)); err != nil {
+				return nil, err
+			}
+		}
+		grown := make([]byte, size)
 		if _, err := io.ReadFull(r, grown[copy(grown, body):]); err != nil {
 			return nil, err
 		}
 		body = grown
 	}
 	return body, nil
+}
+
+// moreOf is more for a list that has n items so far.
+func (d *decoder) moreOf(what string, n int) bool {
+	if n >= maxListed && d.more() {
+		d.fail(PacketTooLarge, "it has more than %d %s", maxListed, what)
+	}
+	return d.more()
 }
 
 func decode(first byte, body []byte, v Version) (Packet, error) {

@@ -46,7 +46,7 @@ func (d *decoder) subscribe() *Subscribe {
 	p := &Subscribe{ID: d.id()}
 	d.properties(&p.Properties, subscribe)
 	d.wantList("topic filter")
-	for d.more() {
+	for d.moreOf("filters", len(p.Subscriptions)) {
 		p.Subscriptions = append(p.Subscriptions, d.subscription())
 	}
 	return p
@@ -123,7 +123,7 @@ func (d *decoder) unsubscribe() *Unsubscribe {
 	p := &Unsubscribe{ID: d.id()}
 	d.properties(&p.Properties, unsubscribe)
 	d.wantList("topic filter")
-	for d.more() {
+	for d.moreOf("filters", len(p.Filters)) {
 		p.Filters = append(p.Filters, d.topic("topic filter"))
 	}
 	return p
