@@ -24,6 +24,10 @@ const (
 	MaxWait          = 5 * time.Minute
 	MinLease         = time.Second
 	MaxLease         = 12 * time.Hour
+	// MaxItems and MaxObjects are counted before a request is decoded, since two bytes of it
+	// can become hundreds in memory. Any request within the other limits is within these.
+	MaxItems   = 500_000 // of all its lists and maps together
+	MaxObjects = 50_000
 
 	maxTextBytes = 1024 // of a description or a reason
 	maxIDBytes   = 255  // of a message id, request id or consumer name

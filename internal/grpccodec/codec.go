@@ -13,9 +13,12 @@ import (
 )
 
 // ServerOption installs the codec for every service of a server. Messages that
-// lack the generated methods go through the standard codec.
-func ServerOption() grpc.ServerOption {
-	return grpc.ForceServerCodecV2(newCodec())
+// lack the generated methods go through the standard codec. A request may have
+// so many items in its lists and maps, and so many messages within it.
+func ServerOption(items, objects int) grpc.ServerOption {
+	c := newCodec()
+	c.most = &census{items, objects}
+	return grpc.ForceServerCodecV2(c)
 }
 
 // DialOption installs the codec for every call on a connection.
@@ -29,7 +32,10 @@ type generated interface {
 	UnmarshalVT([]byte) error
 }
 
-type codec struct{ standard encoding.CodecV2 }
+type codec struct {
+	standard encoding.CodecV2
+	most     *census // nil is no limit
+}
 
 func newCodec() codec { return codec{standard: encoding.GetCodecV2(proto.Name)} }
 
@@ -64,5 +70,10 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	whole := data.MaterializeToBuffer(pool)
 	defer whole.Free()
+	if c.most != nil {
+		if err := c.most.check(whole.ReadOnlyData(), v); err != nil {
+			return err
+		}
+	}
 	return message.UnmarshalVT(whole.ReadOnlyData())
 }

@@ -48,7 +48,7 @@ type grpcFrontEnd struct {
 func newGRPC(b *broker.Broker, cfg Config) *grpcFrontEnd {
 	f := &grpcFrontEnd{timeout: cfg.RequestTimeout, timed: map[string]bool{}}
 	f.server = grpc.NewServer(
-		grpccodec.ServerOption(),
+		grpccodec.ServerOption(broker.MaxItems, broker.MaxObjects),
 		grpc.InTapHandle(f.limitTime),
 		grpc.ConnectionTimeout(10*time.Second),
 		// Stock clients ping with no call open, which gRPC punishes by default.
@@ -56,6 +56,7 @@ func newGRPC(b *broker.Broker, cfg Config) *grpcFrontEnd {
 		// A stream whose peer has vanished would otherwise stay for hours.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 30 * time.Second}),
 		grpc.MaxRecvMsgSize(maxReceiveBytes),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.StaticStreamWindowSize(streamWindow),

@@ -17,6 +17,9 @@ import (
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
 
+// maxHeaderBytes is for a request's headers, in HTTP and in gRPC.
+const maxHeaderBytes = 64 << 10
+
 type httpFrontEnd struct {
 	server *http.Server
 
@@ -44,7 +47,7 @@ func newHTTP(b *broker.Broker, cfg Config, mqtt http.Handler) *httpFrontEnd {
 		},
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
+		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
 		ConnState:         f.track,
 	}

@@ -51,6 +51,9 @@ func decode(data []byte, mayBeEmpty bool, into any) error {
 	case "null":
 		return fault.New(fault.InvalidArgument, "the request body must be an object")
 	}
+	if err := checkCensus(data); err != nil {
+		return err
+	}
 	if err := json.Unmarshal(data, into, decoding); err != nil {
 		return explain(err, data)
 	}

@@ -60,7 +60,7 @@ func (f *fixture) start() {
 	f.broker, err = broker.Open(context.Background(), store, broker.Options{AutoCreate: true})
 	must(f.t, err)
 
-	server := grpc.NewServer(grpccodec.ServerOption(), grpc.WaitForHandlers(true))
+	server := grpc.NewServer(grpccodec.ServerOption(broker.MaxItems, broker.MaxObjects), grpc.WaitForHandlers(true))
 	f.service = rocketmq.Register(server, f.broker, f.options)
 	listener := bufconn.Listen(64 << 10)
 	go func() { _ = server.Serve(listener) }() // until Stop
