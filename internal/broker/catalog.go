@@ -229,6 +229,20 @@ func (c *catalog) allTopics() map[string]*topic {
 	return maps.Clone(c.topics)
 }
 
+// topicsNamed is allTopics if no name is given.
+func (c *catalog) topicsNamed(names []string) map[string]*topic {
+	if len(names) == 0 {
+		return c.allTopics()
+	}
+	topics := map[string]*topic{}
+	for _, name := range names {
+		if t, _ := c.topic(name); t != nil {
+			topics[name] = t
+		}
+	}
+	return topics
+}
+
 func (c *catalog) groupsOf(t *topic) map[string]*group {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

@@ -121,7 +121,7 @@ func (b *Broker) Lanes(ctx context.Context, topic, group string) ([]Lane, error)
 	if err != nil {
 		return nil, err
 	}
-	figures, err := b.figures(ctx, shard.Report{Group: g.id()})
+	figures, err := b.figures(ctx, shard.Report{Groups: []mailbox.GroupID{g.id()}})
 	if err != nil {
 		return nil, err
 	}

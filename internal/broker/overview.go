@@ -38,27 +38,27 @@ func (b *Broker) replanGroup(ctx context.Context, g *group) {
 	_, _ = atDesk(context.WithoutCancel(ctx), b, g, overviewJob{})
 }
 
-// An overviewsCall asks for those of the groups that have their home with one shard.
-type overviewsCall struct{ Shard int }
+// An overviewsCall asks for those of some groups that have their home with one shard.
+type overviewsCall struct {
+	Shard  int
+	Groups []mailbox.GroupID
+}
 
 type overviews = map[mailbox.GroupID]overview
 
-func overviewsOf(desks []*desk) overviews {
-	all := overviews{}
-	for _, d := range desks {
-		all[d.id()] = d.overview()
+func (b *Broker) overviews(ctx context.Context, groups []*group) (overviews, error) {
+	all, byHome := overviews{}, map[int][]mailbox.GroupID{}
+	for _, g := range groups {
+		if b.node == nil {
+			all[g.id()] = g.desk.Load().overview()
+		} else {
+			home := b.node.homeShard(uint64(g.id()))
+			byHome[home] = append(byHome[home], g.id())
+		}
 	}
-	return all
-}
-
-func (b *Broker) allOverviews(ctx context.Context) (overviews, error) {
-	if b.node == nil {
-		return overviewsOf(b.desks()), nil
-	}
-	all := overviews{}
-	for id := range b.shards {
+	for id, asked := range byHome {
 		err := b.node.AtOwner(ctx, id, func(p *peer.Peer) error {
-			some, err := peer.Call[overviewsCall, overviews](ctx, p, overviewsCall{id})
+			some, err := peer.Call[overviewsCall, overviews](ctx, p, overviewsCall{id, asked})
 			maps.Copy(all, some)
 			return err
 		})
@@ -74,5 +74,11 @@ func (n *node) answerOverviews(ctx context.Context, call overviewsCall) (overvie
 	if err != nil {
 		return nil, err
 	}
-	return overviewsOf(h.allDesks()), nil
+	some := overviews{}
+	for _, id := range call.Groups {
+		if g := n.broker.catalog.groupByID(id); g != nil {
+			some[id] = h.desk(g).overview()
+		}
+	}
+	return some, nil
 }

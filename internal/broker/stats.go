@@ -98,7 +98,7 @@ func (b *Broker) TopicStats(ctx context.Context, name string) (TopicStats, error
 	if err != nil {
 		return TopicStats{}, err
 	}
-	figures, err := b.figures(ctx, shard.Report{Topic: t.id()})
+	figures, err := b.figures(ctx, shard.Report{Topics: []shard.TopicID{t.id()}})
 	return t.stats(figures), err
 }
 
@@ -115,7 +115,7 @@ func (b *Broker) GroupStats(ctx context.Context, topic, name string) (GroupStats
 	if err != nil {
 		return GroupStats{}, err
 	}
-	figures, err := b.figures(ctx, shard.Report{Group: g.id()})
+	figures, err := b.figures(ctx, shard.Report{Groups: []mailbox.GroupID{g.id()}})
 	return g.stats(figures, o), err
 }
 
@@ -128,25 +128,31 @@ func (b *Broker) Report(ctx context.Context, only ...string) ([]TopicReport, err
 	if _, err := b.Caller(ctx); err != nil {
 		return nil, err
 	}
-	topics := b.catalog.allTopics()
-	maps.DeleteFunc(topics, func(name string, _ *topic) bool {
-		return len(only) > 0 && !slices.Contains(only, name) || b.need(ctx, access.AnyRight, name, access.All, "") != nil
-	})
-	figures, err := b.figures(ctx, shard.Report{})
+	topics := b.catalog.topicsNamed(only)
+	maps.DeleteFunc(topics, func(name string, _ *topic) bool { return b.need(ctx, access.AnyRight, name, access.All, "") != nil })
+	var asked shard.Report
+	var all []*group
+	groups := map[*topic]map[string]*group{}
+	for topic, t := range topics {
+		groups[t] = b.catalog.groupsOf(t)
+		maps.DeleteFunc(groups[t], func(name string, _ *group) bool { return b.needToInspect(ctx, topic, name) != nil })
+		asked.Topics = append(asked.Topics, t.id())
+		for _, g := range groups[t] {
+			asked.Groups, all = append(asked.Groups, g.id()), append(all, g)
+		}
+	}
+	figures, err := b.figures(ctx, asked)
 	if err != nil {
 		return nil, err
 	}
-	desks, err := b.allOverviews(ctx)
+	desks, err := b.overviews(ctx, all)
 	if err != nil {
 		return nil, err
 	}
 	var reports []TopicReport
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		report := TopicReport{Name: name, Stats: topics[name].stats(figures), Groups: map[string]GroupStats{}}
-		for name, g := range b.catalog.groupsOf(topics[name]) {
-			if b.needToInspect(ctx, report.Name, name) != nil {
-				continue
-			}
+		for name, g := range groups[topics[name]] {
 			report.Groups[name] = g.stats(figures, desks[g.id()])
 			if lanes := g.describeLanes(figures.Groups[g.id()], desks[g.id()]); len(lanes) > 1 {
 				if report.Lanes == nil {

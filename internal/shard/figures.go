@@ -171,22 +171,21 @@ func (f *GroupFigures) addLanes(lanes map[string]LaneFigures) {
 	}
 }
 
-// Report returns the figures of one topic or one group, or with neither, of all.
+// Report returns the figures of some topics and groups.
 type Report struct {
-	Topic TopicID
-	Group mailbox.GroupID
+	Topics []TopicID
+	Groups []mailbox.GroupID
 }
 
 func (cmd Report) run(e *loop, _ *call, result *Figures) {
 	*result = NewFigures()
-	all := cmd == Report{}
-	for id, t := range e.topics {
-		if all || id == cmd.Topic {
+	for _, id := range cmd.Topics {
+		if t := e.topics[id]; t != nil {
 			result.Topics[id] = t.TopicFigures
 		}
 	}
-	for id, g := range e.groups {
-		if all || id == cmd.Group {
+	for _, id := range cmd.Groups {
+		if g := e.groups[id]; g != nil {
 			figures := g.GroupFigures
 			figures.ReadySince, figures.Lanes = g.readySince(e.now), map[string]LaneFigures{}
 			for _, s := range g.lanes {

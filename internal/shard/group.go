@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"slices"
+
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/lane"
@@ -98,7 +100,7 @@ func (e *loop) addGroup(g *group) {
 	e.groups[g.ID], g.topic.groups[g.ID] = g, g
 	e.leases.count += int(g.InFlight)
 	e.dispatcher.ready += int(g.Ready)
-	g.topic.regroup()
+	g.regroup()
 }
 
 func (e *loop) setGroup(spec GroupSpec, stamp mailbox.Time) {
@@ -109,7 +111,7 @@ func (e *loop) setGroup(spec GroupSpec, stamp mailbox.Time) {
 		e.addGroup(g)
 	}
 	g.GroupSpec = spec
-	g.topic.regroup()
+	g.regroup()
 	if becomesWildcard {
 		g.wildcardAt = stamp
 		e.startSweep(g.topic)
@@ -136,10 +138,19 @@ func (e *loop) retireGroup(g *group) {
 	e.dispatcher.ready -= int(g.Ready)
 	delete(e.groups, g.ID)
 	delete(t.groups, g.ID)
-	t.regroup()
+	g.regroup()
 	e.putRow(groupRowsKey().id(uint64(g.ID)), nil)
 	e.clearRows(g.key())
 	if g.Cursors > 0 || len(t.groups) == 0 {
 		e.startSweep(t) // what the group held on to may now expire
+	}
+}
+
+// regroup has g's topic follow a change to g.
+func (g *group) regroup() {
+	t := g.topic
+	t.version++
+	if t.wildcards = slices.DeleteFunc(t.wildcards, func(other *group) bool { return other == g }); g.Wildcard && !g.retired {
+		t.wildcards = append(t.wildcards, g)
 	}
 }

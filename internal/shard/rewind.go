@@ -45,6 +45,6 @@ func (cmd AwaitSweep) run(e *loop, c *call, _ *Done) {
 
 func (e *loop) rewindGroup(g *group, to mailbox.Position, stamp mailbox.Time) {
 	g.rewind.epoch, g.rewind.to = uint64(stamp), to
-	g.topic.regroup()
+	g.regroup()
 	e.startSweep(g.topic)
 }

@@ -132,13 +132,3 @@ func (e *loop) retireTopic(t *topic) {
 		e.clearRows(prefix)
 	}
 }
-
-func (t *topic) regroup() {
-	t.version++
-	t.wildcards = t.wildcards[:0]
-	for _, g := range t.groups {
-		if g.Wildcard {
-			t.wildcards = append(t.wildcards, g)
-		}
-	}
-}
