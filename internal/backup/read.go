@@ -37,12 +37,16 @@ func NewReader(in io.Reader) (*Reader, error) {
 	case err != nil:
 		return nil, err
 	}
-	if version := binary.BigEndian.Uint16(start[len(magic):]); version != formatVersion {
-		return nil, fmt.Errorf("the backup has format %d and this Cubby reads only %d: use the Cubby that made it, or a newer one", version, formatVersion)
-	}
-	r.sum = crc32.Checksum(start, castagnoli)
+	// The first checksum covers the version, and so tells a newer one from a damaged one.
+	version := binary.BigEndian.Uint16(start[len(magic):])
+	r.sum = crc32.Checksum(binary.BigEndian.AppendUint16([]byte(magic), formatVersion), castagnoli)
 	kind, payload, err := r.frame()
-	if err != nil {
+	switch {
+	case version != formatVersion && err == nil:
+		return nil, r.damaged("its version has changed")
+	case version != formatVersion:
+		return nil, fmt.Errorf("the backup has format %d and this Cubby reads only %d: use the Cubby that made it, or a newer one", version, formatVersion)
+	case err != nil:
 		return nil, err
 	}
 	if kind != headerFrame || json.Unmarshal(payload, &r.Header) != nil || r.Instance == "" || r.Shards < 1 {

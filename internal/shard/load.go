@@ -123,7 +123,7 @@ func (e *loop) query(c *call, read func(store.Table) error, done func()) {
 	c.pending++
 	e.queries.queue = append(e.queries.queue, scan{read, func(err error) {
 		if err != nil {
-			e.Logger.Error("read failed", "error", err)
+			e.logFailure("read failed", err)
 			c.fail(unavailable(err))
 		} else {
 			done()

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"golang.org/x/time/rate"
 
 	"github.com/cubbymq/cubby/internal/credit"
 	"github.com/cubbymq/cubby/internal/lane"
@@ -63,6 +64,23 @@ type Config struct {
 	Logger *slog.Logger
 	// Cluster is nil if every shard is on this machine.
 	Cluster Cluster
+
+	damageLog *rate.Sometimes
+}
+
+// logFailure reports whether it logged. Damage does not heal, and is met again by each
+// try, so it is logged once a minute.
+func (c *Config) logFailure(message string, err error) (logged bool) {
+	log := func() {
+		c.Logger.Error(message, "error", err)
+		logged = true
+	}
+	if errors.Is(err, store.ErrCorrupt) {
+		c.damageLog.Do(log)
+	} else {
+		log()
+	}
+	return logged
 }
 
 // A Cluster is what a shard needs of its host when others are on other nodes.
@@ -92,6 +110,7 @@ type Shard struct {
 // times, by one goroutine at a time.
 func New(config Config) *Shard {
 	config.Logger = config.Logger.With("shard", config.ID)
+	config.damageLog = &rate.Sometimes{Interval: time.Minute}
 	s := &Shard{config: config}
 	s.inbox.Store(closedInbox(config.unavailable(errStopping)))
 	return s
@@ -156,8 +175,10 @@ func (s *Shard) supervise(ctx context.Context, e *loop) {
 			s.err = err
 			return
 		}
-		s.config.Logger.Error("shard stopped, and will reload", "error", cause)
-		e = s.reopen(ctx, cause)
+		logged := s.config.logFailure("shard stopped, and will reload", cause)
+		if e = s.reopen(ctx, cause); e != nil && logged {
+			s.config.Logger.Info("shard reloaded")
+		}
 	}
 }
 
@@ -173,13 +194,10 @@ func (s *Shard) reopen(ctx context.Context, cause error) *loop {
 		}
 		e, err := s.open(ctx)
 		switch {
-		case err == nil && cause != nil:
-			s.config.Logger.Info("shard reloaded")
-			return e
 		case err == nil, ctx.Err() != nil:
 			return e
 		case cause == nil || err.Error() != cause.Error():
-			s.config.Logger.Error("shard cannot load yet", "error", err)
+			s.config.logFailure("shard cannot load yet", err)
 		}
 		cause = err
 		s.inbox.Store(closedInbox(s.config.unavailable(cause)))

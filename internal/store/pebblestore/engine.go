@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -22,6 +23,7 @@ type engine struct {
 	guard     *guard
 	compactor *compactor
 	flushing  <-chan struct{} // a flush that stalled, and is still to be finished
+	damaged   sync.Map        // the paths that have been logged as that
 }
 
 func memtableBytes(opts Options) int64 { return min(opts.Memory/4, 256<<20) }
@@ -36,7 +38,8 @@ func createEngine(env *environment) error {
 	return cmp.Or(detached, err)
 }
 
-func openEngine(env *environment, streams int) (*engine, error) {
+// openEngine leaves every stored file as it is, until [engine.trust].
+func openEngine(env *environment) (*engine, error) {
 	if err := persistManifests(env.root.sub(rowsDir)); err != nil {
 		return nil, damagedIfMissing(err)
 	}
@@ -48,8 +51,14 @@ func openEngine(env *environment, streams int) (*engine, error) {
 		}
 		return nil, err
 	}
-	e.compactor.start(e.db, streams)
 	return e, nil
+}
+
+// trust lets Pebble compact, and delete the files that its MANIFEST does not name. It
+// takes a damaged MANIFEST for a shorter one, so those may be the only copy of some rows.
+func (e *engine) trust(streams int) {
+	e.guard.allowRemoval()
+	e.compactor.start(e.db, streams)
 }
 
 // persistManifests writes Pebble's MANIFEST over itself. After kill -9 or a
@@ -97,11 +106,14 @@ func startEngine(env *environment, create bool) (*engine, error) {
 			// Failed jobs are retried, so they are logged where that is done.
 			BackgroundError: func(err error) { env.log.Debug("a Pebble job failed", "error", err.Error()) },
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				env.log.Error("a file of rows is damaged", "file", info.Path, "error", info.Details.Error())
+				if _, known := e.damaged.LoadOrStore(info.Path, true); !known {
+					env.log.Error("a file of rows is damaged", "file", info.Path, "error", info.Details.Error())
+				}
 			},
 		},
 	}
 	tune(opts)
+	e.guard.sparing = !create
 	opts.Experimental.CompactionScheduler = e.compactor
 
 	var err error

@@ -36,6 +36,9 @@ type guard struct {
 	stalled  error
 	detached error
 	closing  bool
+	// While sparing, the files that Pebble removes are only listed in spared.
+	sparing bool
+	spared  []string
 }
 
 func newGuard(env *environment) *guard {
@@ -166,10 +169,27 @@ func (g *guard) Rename(from, to string) error {
 
 // Remove keeps the file once detached, as the stored MANIFEST may still need it.
 func (g *guard) Remove(name string) error {
-	if _, detached := g.state(); detached != nil {
+	g.mu.Lock()
+	keep := g.sparing || g.detached != nil
+	if g.sparing {
+		g.spared = append(g.spared, name)
+	}
+	g.mu.Unlock()
+	if keep {
 		return nil
 	}
 	return g.FS.Remove(name)
+}
+
+// allowRemoval ends sparing. A file that stays behind is removed at the next start.
+func (g *guard) allowRemoval() {
+	g.mu.Lock()
+	spared := g.spared
+	g.sparing, g.spared = false, nil
+	g.mu.Unlock()
+	for _, name := range spared {
+		_ = g.Remove(name)
+	}
 }
 
 // Lock does nothing, because the store has locked the whole folder.

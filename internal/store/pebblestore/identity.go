@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"path/filepath"
@@ -26,6 +27,7 @@ const formatVersion = 1
 const (
 	identityFile = "store.json"
 	draftFile    = "store.json.new" // the identity, while the store is being made
+	witnessFile  = "witness"
 	lockFile     = "LOCK"
 	journalDir   = "journal"
 	rowsDir      = "rows"
@@ -39,6 +41,13 @@ type identity struct {
 	// Salt goes into every journal frame. Unlike Instance it is shown to no
 	// client, so no message body can pass for a frame.
 	Salt uint64 `json:"salt,string"`
+	// Checksum covers the other fields.
+	Checksum uint32 `json:"checksum"`
+}
+
+// sum is the checksum that id would have in a format.
+func (id identity) sum(format int) uint32 {
+	return crc32.Checksum(fmt.Appendf(nil, "%d %s %d %d", format, id.Instance, id.Shards, id.Salt), castagnoli)
 }
 
 // streams counts the shards and the catalog, which comes after them.
@@ -86,7 +95,9 @@ func holdsStore(root folder) (bool, error) {
 	}
 	allowed := []string{lockFile, "lost+found"}
 	if slices.Contains(names, draftFile) {
-		allowed = append(allowed, draftFile, journalDir, rowsDir)
+		allowed = append(allowed, draftFile, witnessFile, journalDir, rowsDir)
+	} else if slices.Contains(names, journalDir) && slices.Contains(names, rowsDir) {
+		return false, corruptf("%s is missing", root.path(identityFile))
 	}
 	for _, name := range names {
 		if !slices.Contains(allowed, name) {
@@ -127,10 +138,12 @@ func readIdentity(root folder) (identity, error) {
 	var id identity
 	err = json.Unmarshal(data, &id)
 	switch {
-	case id.Format > formatVersion:
+	case id.Format > formatVersion && id.Checksum != id.sum(formatVersion):
 		return id, fmt.Errorf("the store has format %d and this Cubby reads only up to %d: use a newer Cubby", id.Format, formatVersion)
 	case err != nil:
 		return id, corruptf("%s: %w", root.path(identityFile), err)
+	case id.Format > formatVersion || id.Checksum != id.sum(id.Format):
+		return id, corruptf("%s: its checksum does not match", root.path(identityFile))
 	case id.Format < 1 || id.Instance == "" || id.Shards < 1 || id.Shards > store.MaxShards:
 		return id, corruptf("%s lacks a valid format, instance or number of shards", root.path(identityFile))
 	}
@@ -148,6 +161,7 @@ func create(env *environment) error {
 		Shards:   cmp.Or(env.opts.Shards, store.DefaultShards),
 		Salt:     binary.LittleEndian.Uint64(random[16:]),
 	}
+	id.Checksum = id.sum(id.Format)
 	root := env.root
 	if err := syncAncestors(root); err != nil {
 		return err
@@ -166,6 +180,9 @@ func create(env *environment) error {
 	if err := createJournal(root.sub(journalDir), id); err != nil {
 		return err
 	}
+	if err := root.write(witnessFile, progress{}.encode(id.Salt)); err != nil {
+		return err
+	}
 	if err := createEngine(env); err != nil {
 		return err
 	}
@@ -181,7 +198,7 @@ func writeDraft(root folder, id identity) error {
 		return err
 	}
 	// The padding covers any earlier draft, which must not be removed first.
-	if err := root.write(draftFile, fmt.Appendf(nil, "%-159s\n", data)); err != nil {
+	if err := root.write(draftFile, fmt.Appendf(nil, "%-255s\n", data)); err != nil {
 		return err
 	}
 	return root.sync()

@@ -191,6 +191,8 @@ func (j *journal) commit() error {
 	}
 	if j.failing = err != nil; j.failing {
 		copy(j.next, j.writer.current.last)
+	} else {
+		j.witness.noteJournal(j.writer.current)
 	}
 	return err
 }

@@ -73,12 +73,15 @@ func TestSmallSyncsSeldomGrowTheFile(t *testing.T) {
 	}
 }
 
-// crashedAfter returns a disk that lost power after shard 0 took these records.
-func crashedAfter(t *testing.T, records ...string) *storetest.Disk {
-	r := start(t, storetest.NewDisk())
-	defer r.stop()
-	r.append(0, records...)
-	return r.disk.Crash()
+// crashedAfter returns a disk that lost power after shard 0 took these records,
+// and before the witness knew of any.
+func crashedAfter(t *testing.T, records ...string) (disk *storetest.Disk) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, storetest.NewDisk())
+		r.append(0, records...)
+		disk = r.disk.Crash()
+	})
+	return disk
 }
 
 // flipped returns a copy of disk with one bit of a file changed.
@@ -112,18 +115,32 @@ func TestDamageToTheLastSyncIsCutOff(t *testing.T) {
 	}
 }
 
-func TestATornFrameThatIsInTheRowsLosesNothing(t *testing.T) {
-	r := start(t, storetest.NewDisk())
-	r.append(0, "kept", "torn")
-	r.put(0, "k", "both")
-	r.stop()
-	r = start(t, flipped(t, r.disk, firstFile, bytes.Index(readFile(t, r.disk, firstFile), []byte("torn"))))
-	r.wantRow(0, "k", "both")
-	r.append(0, "third")
-	r = start(t, r.disk.Crash())
-	r.wantReplayed(0, "third")
-	if r.at[0] != 3 {
-		t.Errorf("at %d, want 3", r.at[0])
+func TestALastFrameThatIsKnownToBeSyncedIsNotTakenForTorn(t *testing.T) {
+	for name, end := range map[string]func(*rig){
+		"a stop":       (*rig).stop,
+		"a short wait": func(*rig) { time.Sleep(300 * time.Millisecond) },
+		"a checkpoint alone": func(r *rig) {
+			r.put(0, "k", "both")
+			r.stop()
+			writeFile(r.t, r.disk, dataDir+"/witness", nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := start(t, storetest.NewDisk())
+				r.append(0, "kept", "last")
+				end(r)
+				data := readFile(t, r.disk, firstFile)
+				begin := bytes.Index(data, []byte("last")) - frameLead
+				for offset := begin; offset < begin+frameLead+len("last"); offset++ {
+					short := r.disk.Crash()
+					writeFile(t, short, firstFile, data[:offset])
+					for _, disk := range []*storetest.Disk{short, flipped(t, r.disk, firstFile, offset)} {
+						wantError(t, tryOpen(disk), store.ErrCorrupt, fmt.Sprintf("%s at offset %d:", firstFile, begin))
+					}
+				}
+			})
+		})
 	}
 }
 
@@ -188,6 +205,10 @@ func TestDamageFoundOnReopeningAShardIsReported(t *testing.T) {
 
 // A body that holds real frames of this very file is the best forgery there is.
 func TestFramesInsideABodyAreNotFrames(t *testing.T) {
+	synctest.Test(t, framesInsideABodyAreNotFrames)
+}
+
+func framesInsideABodyAreNotFrames(t *testing.T) {
 	r := start(t, storetest.NewDisk())
 	r.append(0, "one", "two")
 	r.append(0, "forged"+string(readFile(t, r.disk, firstFile)[:200]))

@@ -151,6 +151,18 @@ func (s *scanner) scanFolder(numbers []uint64) ([]scanned, error) {
 	return files, nil
 }
 
+// checkEnd refuses a journal that is known to have gone on, as the witness says or
+// a checkpoint that is ahead of it.
+func (s *scanner) checkEnd(newest scanned, known progress) error {
+	switch {
+	case newest.number < known.file:
+		return corruptf("%s is missing, or has lost its records", s.dir.path(segmentName(newest.number+1)))
+	case newest.number == known.file && newest.end < known.end, !slices.Equal(newest.last, s.at):
+		return s.damaged(newest.number, newest.end, "a frame that was synced is cut short or no longer valid")
+	}
+	return nil
+}
+
 func (s *scanner) missing(number uint64) error {
 	return corruptf("%s is missing", s.dir.path(segmentName(number)))
 }
@@ -177,6 +189,10 @@ func openJournal(env *environment, salt uint64, checkpoints []store.Position) (*
 	if err != nil {
 		return nil, nil, err
 	}
+	newest := files[len(files)-1]
+	if err := s.checkEnd(newest, env.witness.found); err != nil {
+		return nil, nil, err
+	}
 	w.trimSpares(0)
 	for _, file := range files {
 		w.sealed = append(w.sealed, file.segment)
@@ -184,10 +200,7 @@ func openJournal(env *environment, salt uint64, checkpoints []store.Position) (*
 	}
 	w.sealed = w.sealed[:len(files)-1]
 
-	newest := files[len(files)-1]
-	// A checkpoint is ahead of the journal if it covers a frame that is now torn.
-	if newest.torn || !slices.Equal(newest.last, s.at) {
-		newest.last = s.at
+	if newest.torn {
 		env.log.Warn("cutting off a torn write at the end of the journal",
 			"file", w.dir.path(segmentName(newest.number)), "offset", newest.end)
 	}
@@ -202,6 +215,7 @@ func openJournal(env *environment, salt uint64, checkpoints []store.Position) (*
 	if err != nil {
 		return nil, nil, errors.Join(err, w.file.Close())
 	}
+	env.witness.noteJournal(newest.segment)
 	return startJournal(w), s.tail, nil
 }
 

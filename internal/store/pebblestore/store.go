@@ -56,6 +56,7 @@ type Store struct {
 	journal *journal
 	catalog *catalog
 	keeper  *housekeeper
+	witness *witness
 
 	mu     sync.Mutex
 	open   []bool     // by shard: whether a handle is out
@@ -109,6 +110,10 @@ func open(dir string, opts Options) (_ *Store, err error) {
 	}
 	s.info = store.Info{Instance: id.Instance, Shards: id.Shards}
 	s.open = make([]bool, id.streams())
+	if s.witness, err = readWitness(env, id.Salt); err != nil {
+		return nil, err
+	}
+	env.witness = s.witness
 	if s.table, err = openTable(env, id.streams()); err != nil {
 		return nil, err
 	}
@@ -120,17 +125,20 @@ func open(dir string, opts Options) (_ *Store, err error) {
 	if _, _, err = s.LoadCatalog(context.Background()); err != nil {
 		return nil, err
 	}
+	s.table.engine.trust(id.streams())
+	s.witness.start()
 	s.keeper = startHousekeeper(env, s.table, s.journal)
 	return s, nil
 }
 
 // An environment is what the parts of a store share.
 type environment struct {
-	root   folder
-	opts   Options
-	log    *slog.Logger
-	space  *space
-	chores signal // wakes the housekeeper
+	root    folder
+	opts    Options
+	log     *slog.Logger
+	space   *space
+	chores  signal // wakes the housekeeper
+	witness *witness
 }
 
 // Info implements store.Store.
@@ -233,6 +241,9 @@ func (s *Store) release() error {
 	}
 	if s.table != nil {
 		errs = append(errs, s.table.close())
+	}
+	if s.witness != nil {
+		s.witness.close()
 	}
 	return errors.Join(append(errs, s.lock.Close())...)
 }

@@ -64,11 +64,14 @@ type pendingBatch struct {
 func (b pendingBatch) cost() int64 { return int64(cap(b.data)) + 64 }
 
 func openTable(env *environment, streams int) (*table, error) {
-	e, err := openEngine(env, streams)
+	e, err := openEngine(env)
 	if err != nil {
 		return nil, err
 	}
 	stamps, err := flushedStamps(e.db, streams)
+	if have, had := countCheckpoints(stamps), env.witness.found.checkpoints; err == nil && have < had {
+		err = corruptf("the MANIFEST in %s has lost its end: it leads to %d checkpoints, of %d that were synced", env.root.path(rowsDir), have, had)
+	}
 	if err != nil {
 		_ = e.close()
 		return nil, err
@@ -229,6 +232,7 @@ func (t *table) review() (backlog, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	copy(t.flushed, stamps)
+	t.witness.noteRows(t.flushed)
 	before := t.pendingBytes
 	t.pending = slices.DeleteFunc(t.pending, func(b pendingBatch) bool {
 		durable := b.serial <= t.flushed[b.stream].serial
@@ -289,10 +293,11 @@ func (t *table) reattach() error {
 				t.log.Warn("Pebble did not close cleanly", "error", err.Error())
 			}
 		}
-		e, err := openEngine(t.environment, len(t.flushed))
+		e, err := openEngine(t.environment)
 		if err != nil {
 			return nil, fmt.Errorf("reopen the rows: %w", classify(err))
 		}
+		e.trust(len(t.flushed))
 		if err := t.restore(e.db); err != nil {
 			_ = e.close()
 			return nil, fmt.Errorf("restore the rows: %w", err)
