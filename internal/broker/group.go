@@ -111,9 +111,9 @@ func (p *GroupPatch) apply(s *GroupSettings, kind TopicType) (err error) {
 		checkCount(invalid, "window", s.Window, 1, MaxBatch),
 		checkDuration(invalid, "lease", s.Lease, MinLease, MaxLease),
 		checkDuration(invalid, "max_hold", s.MaxHold, MinLease, maxDelay),
-		checkCount(invalid, "max_in_flight", s.MaxInFlight, 1, 100_000),
-		checkCount(invalid, "max_attempts", s.MaxAttempts, 1, 1_000_000),
-		checkCount(invalid, "the number of backoff delays", len(s.Backoff), 1, 64),
+		checkCount(invalid, "max_in_flight", s.MaxInFlight, 1, MaxStreamCredit),
+		checkCount(invalid, "max_attempts", s.MaxAttempts, 1, maxAttempts),
+		checkCount(invalid, "the number of backoff delays", len(s.Backoff), 1, maxBackoffs),
 	)
 }
 

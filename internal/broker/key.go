@@ -41,8 +41,8 @@ func (p *KeyPatch) apply(k *access.Key) (err error) {
 	k.Grants, err = completeGrants(k.Grants)
 	return cmp.Or(err,
 		checkText(fault.InvalidSetting, "description", k.Description),
-		checkCount(fault.InvalidSetting, "rate_limit", k.RateLimit, 0, 1_000_000_000),
-		checkCount(fault.InvalidSetting, "max_connections", k.MaxConnections, 0, 1_000_000_000),
+		checkCount(fault.InvalidSetting, "rate_limit", k.RateLimit, 0, maxKeyLimit),
+		checkCount(fault.InvalidSetting, "max_connections", k.MaxConnections, 0, maxKeyLimit),
 	)
 }
 

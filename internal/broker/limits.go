@@ -36,10 +36,14 @@ const (
 	unorderedInFlight = 512
 	maxTopics         = 10_000
 	maxGroups         = 100_000
+	maxAttempts       = 1_000_000
+	maxBackoffs       = 64
+	maxKeyLimit       = 1_000_000_000 // of a rate_limit or max_connections
 
-	day      = duration.Day
-	maxDelay = 30 * day
-	maxAge   = 3650 * day
+	day           = duration.Day
+	maxDelay      = 30 * day
+	maxExpiration = 30 * day
+	maxAge        = 3650 * day
 )
 
 func checkDuration(code fault.Code, field string, value, least, most time.Duration) error {

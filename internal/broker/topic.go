@@ -70,7 +70,7 @@ func checkPolicy(p *mailbox.Policy) error {
 		retention = checkDuration(fault.InvalidSetting, "retention, unless it is 0s,", p.Retention, time.Second, maxAge)
 	}
 	return cmp.Or(
-		checkDuration(fault.InvalidSetting, "expiration", p.Expiration, time.Second, 30*day),
+		checkDuration(fault.InvalidSetting, "expiration", p.Expiration, time.Second, maxExpiration),
 		retention,
 		checkDuration(fault.InvalidSetting, "keep_unsettled", p.KeepUnsettled, 0, maxAge),
 		checkQuota("max_mailbox_messages", p.MaxMessages),
