@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -76,7 +75,7 @@ func (id *identity) present(ctx context.Context) (context.Context, pass, error) 
 			if err != nil {
 				return nil, p, noToken(err)
 			}
-			id.header = basic("token", strings.TrimSpace(token))
+			id.header = basic("token", token)
 		}
 	}
 	p.presented = id.header

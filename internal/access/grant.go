@@ -9,6 +9,7 @@ import (
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // Rights is a set of rights. Its bits are stored.
@@ -31,7 +32,7 @@ var RightNames = []string{"send", "consume", "read", "supersede", "admin"}
 // ParseRights undoes [Rights.Names].
 func ParseRights(names []string) (rights Rights, err error) {
 	for _, name := range names {
-		bit := slices.Index(RightNames, name)
+		bit := slices.Index(RightNames, plaintext.Keyword(name))
 		if bit < 0 {
 			return 0, fault.New(fault.InvalidGrant, "%.40q is not a right; use %s", name, strings.Join(RightNames, ", "))
 		}

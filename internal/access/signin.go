@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // Credentials are what a caller presents: a key with its secret or a proof of that, or a token.
@@ -37,7 +38,9 @@ func FromHeader(value string) (c Credentials) {
 var errWrong = fault.New(fault.Unauthenticated, "the key is unknown or revoked, or its secret is wrong")
 
 // SignIn returns the caller that credentials prove. An open broker ignores them.
+// No key, secret or token has spaces around it, so those that a file or a paste left are dropped.
 func (k *Keyring) SignIn(given Credentials) (*Caller, error) {
+	given.Key, given.Secret = plaintext.Trim(given.Key), plaintext.Trim(given.Secret)
 	switch err := k.Err(); {
 	case err != nil || k.IsOpen():
 		return Anyone, err

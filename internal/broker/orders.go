@@ -10,7 +10,9 @@ import (
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/lane"
 	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // Properties that give the broker an order, as the fields of [Orders] and a request id do. They
@@ -95,7 +97,8 @@ func (o *Orders) check() error {
 // takeOrders moves the orders among m's properties to its fields.
 func (m *Outgoing) takeOrders() error {
 	var kept []mailbox.Property
-	for _, p := range m.Properties {
+	for _, given := range m.Properties {
+		p := mailbox.Property{Key: given.Key, Value: plaintext.Trim(given.Value)}
 		var err error
 		switch p.Key {
 		case PropertySupersede:
@@ -107,14 +110,16 @@ func (m *Outgoing) takeOrders() error {
 		case PropertyFence:
 			err = takeText(p, &m.Fence)
 		case PropertyRequestID:
-			err = takeText(p, &m.RequestID)
+			err = takeText(given, &m.RequestID)
 		case PropertyThrough:
 			err = takeValue(p, &m.Through, "an offset", func(text string) (uint64, error) { return strconv.ParseUint(text, 10, 64) })
 		case PropertyTTL:
 			err = takeValue(p, &m.TTL, "a duration such as 30s", duration.Parse)
 		case PropertyOffset, PropertyReceipt, PropertyControl, PropertyBoundary, PropertyID, PropertyAttempt:
-		default:
+		case lane.Property:
 			kept = append(kept, p)
+		default:
+			kept, err = append(kept, given), checkSpelling(p.Key)
 		}
 		if err != nil {
 			return err
@@ -122,6 +127,26 @@ func (m *Outgoing) takeOrders() error {
 	}
 	m.Properties = kept
 	return nil
+}
+
+// mayBeOrder is a quick test of whether takeOrders has anything to do with a property.
+func mayBeOrder(p mailbox.Property) bool {
+	const prefix = "cubby"
+	key := plaintext.Trim(p.Key)
+	return len(key) > len(prefix) && strings.EqualFold(key[:len(prefix)], prefix)
+}
+
+var respelling = strings.NewReplacer("-", "_", "supercede", "supersede")
+
+// checkSpelling refuses a name that is all but an order's. Left as a plain property, it would
+// have a stop wait in the queue, or a condition go unchecked.
+func checkSpelling(key string) error {
+	switch meant := respelling.Replace(plaintext.Keyword(key)); meant {
+	case PropertySupersede, PropertySteer, PropertyThrough, PropertyIfIdle, PropertyTTL, PropertyFence, PropertyRequestID, lane.Property:
+		return fault.New(fault.InvalidProperty, "property %s would not be obeyed; spell it %s", quote(key), meant)
+	default:
+		return nil
+	}
 }
 
 func takeText(p mailbox.Property, order *string) error {
@@ -136,7 +161,7 @@ func takeText(p mailbox.Property, order *string) error {
 }
 
 func takeValue[T comparable](p mailbox.Property, order **T, want string, parse func(string) (T, error)) error {
-	value, err := parse(strings.TrimSpace(p.Value))
+	value, err := parse(p.Value)
 	if err != nil {
 		return fault.New(fault.InvalidProperty, "property %s must be %s, not %s", p.Key, want, quote(p.Value))
 	}

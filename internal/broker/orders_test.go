@@ -54,6 +54,10 @@ func TestRefusedOrdersChangeNothing(t *testing.T) {
 			{orders("cubby_steer", "a", "cubby_supersede", "a"), fault.InvalidArgument},
 			{orders("cubby_steer", "a", "cubby_steer", "b"), fault.InvalidProperty},
 			{orders("cubby_steer", ""), fault.InvalidProperty},
+			{orders("cubby_if_idle", " "), fault.InvalidProperty},
+			{orders("cubby_supercede", "*"), fault.InvalidProperty},
+			{orders("Cubby-If-Idle", "agents"), fault.InvalidProperty},
+			{orders(" cubby_ttl", "1s"), fault.InvalidProperty},
 			{orders("cubby_steer", "no spaces"), fault.InvalidGroup},
 			{orders("cubby_through", "1"), fault.InvalidArgument},
 			{orders("cubby_steer", "a", "cubby_through", "1"), fault.InvalidArgument},
@@ -122,4 +126,14 @@ func TestTurnControlNeedsItsRights(t *testing.T) {
 		r.everyone().steer("m", "for all")
 		r.refused(r.Withdraw(r.ctx, topic, "other", 0), fault.Forbidden)
 	}, guarded())
+}
+
+func TestOnlyOrdersLoseTheSpacesAroundThem(t *testing.T) {
+	run(t, func(r *rig) {
+		w := r.agents.worker("w", "m")
+		r.sendAll(text("m", "A"), withProperties(text("m", "stop"),
+			"cubby_supersede", " agents\r\n", "cubby_ttl", " 1h ", "cubby_lane", "canary ", "cubby_own", " 1 ", " name ", " 2\r\n"))
+		w.consume("stop")
+		r.equal("the properties", r.readAll("m")[1].Properties, properties("cubby_lane", "canary", "cubby_own", " 1 ", " name ", " 2\r\n"))
+	})
 }

@@ -37,7 +37,7 @@ func CheckOutgoingFor(t TopicType, m Outgoing) (TopicType, error) {
 
 // vet takes m's orders out of its properties, and checks it.
 func (m *Outgoing) vet() error {
-	if slices.ContainsFunc(m.Properties, func(p mailbox.Property) bool { return strings.HasPrefix(p.Key, "cubby_") }) {
+	if slices.ContainsFunc(m.Properties, mayBeOrder) {
 		if err := m.takeOrders(); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // placeholder returns the word of cmd's usage line that describes argument i,
@@ -27,9 +29,25 @@ func placeholder(cmd *cobra.Command, i int) (word string, optional bool) {
 	return strings.Trim(words[i], "[.]"), strings.HasPrefix(words[i], "[")
 }
 
+// trimmed returns arguments without the spaces around them, such as a line of a CRLF file has.
+// A body stays as it is, and a mailbox loses only a line end, since a FIFO one may have spaces.
+func trimmed(cmd *cobra.Command, args []string) []string {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		switch word, _ := placeholder(cmd, i); word {
+		case "BODY":
+		case "MAILBOX":
+			args[i] = strings.TrimRight(arg, "\r\n")
+		default:
+			args[i] = plaintext.Trim(arg)
+		}
+	}
+	return args
+}
+
 // arguments holds a command's arguments to its usage line.
 func arguments(cmd *cobra.Command, args []string) error {
-	for i, arg := range args {
+	for i, arg := range trimmed(cmd, args) {
 		switch word, _ := placeholder(cmd, i); {
 		case word == "":
 			return fmt.Errorf("unexpected argument %q; the form is: %s", arg, cmd.UseLine())
@@ -56,7 +74,7 @@ func completeName(cmd *cobra.Command, word string, args []string, prefix string)
 	}
 	server, _ := parseServer(cmd.Flags().Lookup("server").Value.String()) // checked when it was set
 	c := &client{server: server}
-	if c.connect(cmd) != nil {
+	if c.caFile = cmd.Flags().Lookup("ca-file").Value.String(); c.connect() != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)

@@ -43,16 +43,16 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, 
 	c := &client{}
 	parsedFlag(cmd, &c.server, "server", defaultServer, parseServer, "`URL` of the broker's HTTP API")
 	bindVariable(cmd.Flags().Lookup("server"))
-	cmd.Flags().String("ca-file", "", "PEM `file` of the authorities to trust for https, in place of the system's")
+	parsedFlag(cmd, &c.caFile, "ca-file", "", anyText, "PEM `file` of the authorities to trust for https, in place of the system's")
 	bindVariable(cmd.Flags().Lookup("ca-file"))
 	c.attach(cmd)
 	cmd.Args = arguments
 	cmd.ValidArgsFunction = completeArgument
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := c.connect(cmd); err != nil {
+		if err := c.connect(); err != nil {
 			return err
 		}
-		return run(cmd.Context(), c, args)
+		return run(cmd.Context(), c, trimmed(cmd, args))
 	}
 	return cmd
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 const (
@@ -28,6 +30,16 @@ func yieldVariable(flags *pflag.FlagSet, name, rival string) {
 	must(flags.SetAnnotation(name, rivalAnnotation, []string{rival}))
 }
 
+// variable returns a value without the spaces around it, or the CR that a .env file from
+// Windows leaves. Its error does not show the value, which may be a secret.
+func variable(name string) (string, error) {
+	value := plaintext.Trim(os.Getenv(name))
+	if last := len(value) - 1; last > 0 && value[0] == value[last] && (value[0] == '"' || value[0] == '\'') {
+		return "", usagef("the value of %s is in quotes, which whatever set it has kept, as docker --env-file does: remove them", name)
+	}
+	return value, nil
+}
+
 // readEnvironment fills in each bound flag that the command line left out. An
 // empty variable counts as unset.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
@@ -41,8 +53,8 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 		if err != nil || flag.Changed || names == nil {
 			return
 		}
-		value := os.Getenv(names[0])
-		if value == "" {
+		var value string
+		if value, err = variable(names[0]); value == "" {
 			return
 		}
 		if cause := flag.Value.Set(value); cause != nil {

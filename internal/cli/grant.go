@@ -9,6 +9,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 const grantHelp = `A grant is RIGHTS[@GROUPS]:TOPIC[/MAILBOX], or RIGHTS[@GROUPS]:mqtt:FILTER for
@@ -26,9 +27,10 @@ func parseGrant(text string) (g wire.Grant, err error) {
 	}
 	who, what, _ := strings.Cut(text, ":")
 	rights, groups, hasGroups := strings.Cut(who, "@")
-	if g.Rights = strings.Split(rights, ","); hasGroups {
-		g.Groups = strings.Split(groups, ",")
+	if g.Rights = splitList(rights); hasGroups {
+		g.Groups = splitList(groups)
 	}
+	what = plaintext.Trim(what)
 	if filter, ok := strings.CutPrefix(what, mqttMark); ok {
 		g.MQTT = filter
 	} else if topic, mailbox, ok := strings.Cut(what, "/"); ok {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -9,27 +10,27 @@ import (
 	"os"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	native "github.com/cubbymq/cubby/client"
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // An identity is how a command signs in, and whom it trusts. Credentials have no flags,
 // which other users of the machine could read.
 type identity struct {
 	key, secret string // a token is the secret of access.TokenUser
+	caFile      string
 	trust       *tls.Config
 }
 
 // connect gets c ready to call its server.
-func (c *client) connect(cmd *cobra.Command) (err error) {
+func (c *client) connect() (err error) {
 	if c.key, c.secret, err = readCredentials(); err != nil {
 		return err
 	}
-	if c.trust, err = readAuthorities(cmd.Flags().Lookup("ca-file").Value.String()); err != nil {
+	if c.trust, err = readAuthorities(c.caFile); err != nil {
 		return err
 	}
 	c.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: c.trust.Clone()}
@@ -37,8 +38,12 @@ func (c *client) connect(cmd *cobra.Command) (err error) {
 }
 
 func readCredentials() (key, secret string, err error) {
-	key, secret = os.Getenv("CUBBY_KEY"), os.Getenv("CUBBY_SECRET")
-	switch token := strings.TrimSpace(os.Getenv("CUBBY_TOKEN")); {
+	key, keyErr := variable("CUBBY_KEY")
+	secret, secretErr := variable("CUBBY_SECRET")
+	token, tokenErr := variable("CUBBY_TOKEN")
+	switch err := cmp.Or(keyErr, secretErr, tokenErr); {
+	case err != nil:
+		return "", "", err
 	case token != "" && key+secret != "":
 		return "", "", usagef("set either CUBBY_TOKEN, or CUBBY_KEY and CUBBY_SECRET, and not both")
 	case token != "":
@@ -56,6 +61,9 @@ func readAuthorities(path string) (*tls.Config, error) {
 		return config, nil
 	}
 	text, err := os.ReadFile(path)
+	if err == nil {
+		text, err = plaintext.DecodeLines(text)
+	}
 	if err != nil {
 		return nil, usagef("--ca-file: %w", err)
 	}

@@ -12,7 +12,8 @@ import (
 // Its root secret is $ROOT.
 func guardedBroker(ts *testscript.TestScript, _ bool, args []string) {
 	config := brokerIn(ts.MkAbs("guarded-broker"))
-	config.RootSecret = "the-root-secret-of-the-scripts-0123456789"
+	const secret = "the-root-secret-of-the-scripts-0123456789"
+	config.RootSecret = secret + "\r" // as from a CRLF file, which must make no difference
 	scheme := "http://"
 	if len(args) > 0 {
 		scheme, config.TLSCert, config.TLSKey = "https://", args[0], args[1]
@@ -20,7 +21,7 @@ func guardedBroker(ts *testscript.TestScript, _ bool, args []string) {
 	broker, err := server.Start(context.Background(), config)
 	ts.Check(err)
 	ts.Defer(func() { ts.Check(broker.Close()) })
-	ts.Setenv("ROOT", config.RootSecret)
+	ts.Setenv("ROOT", secret)
 	ts.Setenv("CUBBY_SERVER", scheme+broker.HTTPAddr())
 	ts.Setenv("CUBBY_GRPC", broker.GRPCAddr())
 }

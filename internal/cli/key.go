@@ -54,7 +54,7 @@ func keys(topic string) listing[wire.KeyList, wire.Key] {
 func keyListCommand() *cobra.Command {
 	var topic string
 	cmd := &cobra.Command{Use: "list", Short: "List the keys", Example: "  cubby key list --topic chat"}
-	cmd.Flags().StringVar(&topic, "topic", "", "only those with a grant on this `topic`")
+	parsedFlag(cmd, &topic, "topic", "", anyText, "only those with a grant on this `topic`")
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error { return keys(topic).print(ctx, c) })
 }
 

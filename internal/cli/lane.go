@@ -66,20 +66,21 @@ that it has. A new rule goes after the others. It applies to the backlog too.`,
 		{"grace", untyped(parseDuration), "`duration` without a consumer before the fallback applies"},
 	}}.declareChanges(cmd)
 	completeFlag(cmd, "fallback", fallbacks...)
-	before := cmd.Flags().String("before", "", "put the rule just ahead of this `lane`'s")
+	var before string
+	parsedFlag(cmd, &before, "before", "", anyText, "put the rule just ahead of this `lane`'s")
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		ref := laneIn(args)
 		patch, err := changes()
 		if err != nil {
 			return err
 		}
-		if len(patch) == 0 && *before == "" {
+		if len(patch) == 0 && before == "" {
 			return usagef("give --match, --percent, or something else to change")
 		}
-		if *before == ref.name {
+		if before == ref.name {
 			return usagef("--before names the lane itself")
 		}
-		set, created, err := c.setRule(ctx, ref, patch, *before)
+		set, created, err := c.setRule(ctx, ref, patch, before)
 		if err != nil {
 			match, _ := patch["match"].(string)
 			return pointAt(err, match)
@@ -97,7 +98,7 @@ that it has. A new rule goes after the others. It applies to the backlog too.`,
 
 // parseMatch refuses a blank one, such as an unset variable gives, which would take everything.
 func parseMatch(text string) (string, error) {
-	if strings.TrimSpace(text) == "" {
+	if text == "" {
 		return "", errors.New("use a condition, or --reset match for every message")
 	}
 	return parseText(text)

@@ -32,7 +32,7 @@ func mailboxCommand() *cobra.Command {
 func mailboxListCommand() *cobra.Command {
 	var prefix string
 	cmd := &cobra.Command{Use: "list TOPIC", Short: "List a topic's mailboxes", Example: "  cubby mailbox list chat --prefix user-"}
-	cmd.Flags().StringVar(&prefix, "prefix", "", "only names that start with this `text`")
+	parsedFlag(cmd, &prefix, "prefix", "", anyText, "only names that start with this `text`")
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		return mailboxes(args[0], prefix).print(ctx, c)
 	})

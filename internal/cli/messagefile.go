@@ -2,13 +2,10 @@ package cli
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,9 +13,8 @@ import (
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
-
-const byteOrderMark = "\ufeff"
 
 // An entry is a message of a file, checked and ready for a batch.
 type entry struct {
@@ -31,7 +27,7 @@ type entry struct {
 // are laid out. It judges each as the broker will for a topic of this type, which
 // is "" if the first message is to create it. Its error names the line.
 func parseMessages(data []byte, kind broker.TopicType) ([]entry, error) {
-	text, err := plainText(data)
+	text, err := plaintext.DecodeLines(data)
 	if err != nil {
 		return nil, err
 	}
@@ -132,71 +128,13 @@ func (f *messageFile) explain(err error) error {
 	start := len(f.text) - len(bytes.TrimLeft(f.text[f.decoder.InputOffset():], " \t\n,"))
 	first, last := f.lineAt(min(start, at)), f.lineAt(at)
 
-	cause := fmt.Sprint(syntax.Err)
-	switch r, size := utf8.DecodeRune(f.text[at:]); {
-	case errors.Is(err, io.ErrUnexpectedEOF):
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("line %d: the JSON is cut short by the end of the file", first)
-	case errors.Is(err, jsontext.ErrDuplicateName):
-		cause = fmt.Sprintf("%q is given twice", syntax.JSONPointer.LastToken())
-	case r == 0 || (r == utf8.RuneError && size == 1):
-		cause = `the text is not UTF-8: save the file as UTF-8, and give other bytes as "body_base64"`
-	case r == '/' || r == '#' || r == '`':
-		cause = "the file may hold no comments or Markdown fences"
-	case isTrailingComma(f.text, at):
-		cause = "remove the comma before the closing bracket"
 	}
-	column := 1 + utf8.RuneCount(f.text[bytes.LastIndexByte(f.text[:at], '\n')+1:at])
+	cause := plaintext.JSONFault(f.text, syntax)
+	_, column := plaintext.Place(f.text, at)
 	if first == last {
 		return fmt.Errorf("line %d, column %d: bad JSON: %s", last, column, cause)
 	}
 	return fmt.Errorf("line %d: bad JSON, found at line %d, column %d: %s", first, last, column, cause)
-}
-
-// isTrailingComma accepts either half of ",}" or ",]" as the place of the error.
-func isTrailingComma(text []byte, at int) bool {
-	rest, atComma := bytes.CutPrefix(text[at:], []byte(","))
-	rest = bytes.TrimSpace(rest)
-	closes := len(rest) > 0 && (rest[0] == '}' || rest[0] == ']')
-	return closes && (atComma || bytes.HasSuffix(bytes.TrimSpace(text[:at]), []byte(",")))
-}
-
-// plainText returns data as UTF-8 with plain line ends and no byte-order marks,
-// which files joined by cat have at the start of later lines too. JSON has no raw
-// line end inside a string, so no message is changed.
-func plainText(data []byte) (text []byte, err error) {
-	switch {
-	case len(data) < 2:
-		text = data
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), data[0] != 0 && data[1] == 0:
-		text, err = fromUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")), data[0] == 0:
-		text, err = fromUTF16(data, binary.BigEndian)
-	default:
-		text = data
-	}
-	for _, lineEnd := range []string{"\r\n", "\r", "\n" + byteOrderMark} {
-		if bytes.Contains(text, []byte(lineEnd)) {
-			text = bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n"))
-		}
-	}
-	return bytes.TrimLeft(text, byteOrderMark), err
-}
-
-// fromUTF16 refuses broken text, which the usual decoders would patch up.
-func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, error) {
-	text := make([]byte, 0, len(data)/2)
-	for len(data) >= 2 {
-		r, size := rune(order.Uint16(data)), 2
-		if utf16.IsSurrogate(r) && len(data) >= 4 {
-			r, size = utf16.DecodeRune(r, rune(order.Uint16(data[2:]))), 4
-		}
-		if r == 0 || utf16.IsSurrogate(r) || (size == 4 && r == utf8.RuneError) {
-			break
-		}
-		text, data = utf8.AppendRune(text, r), data[size:]
-	}
-	if len(data) > 0 {
-		return nil, fmt.Errorf("line %d: the text is neither UTF-8 nor UTF-16: save the file as UTF-8", 1+bytes.Count(text, []byte("\n")))
-	}
-	return text, nil
 }

@@ -4,16 +4,21 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
+
+	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
 
 const (
+	byteOrderMark = "\ufeff"
+
 	first  = `{"mailbox":"a","body":"héllo\r\n🙂"}`
 	second = `{"mailbox":"b","body_base64":"AP8="}`
 )
@@ -151,4 +156,10 @@ func TestBatchesStayWithinTheRequestLimits(t *testing.T) {
 			t.Errorf("a batch takes %d messages of %d bytes, want %d", got, size, want)
 		}
 	}
+}
+
+// powershell FROM TO copies a file as the > of Windows PowerShell would write it.
+func powershell(ts *testscript.TestScript, _ bool, args []string) {
+	text := byteOrderMark + strings.ReplaceAll(ts.ReadFile(args[0]), "\n", "\r\n")
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(asUTF16(text, binary.LittleEndian)), 0o600))
 }

@@ -49,7 +49,7 @@ before you have looked. 'cubby topic resume --all' resumes it.`,
 			case r.into.AllowCommitLoss && r.into.Data != "":
 				return usagef("--allow-commit-loss needs --store")
 			}
-			return r.run(interruptible(cmd.Context()), args[0])
+			return r.run(interruptible(cmd.Context()), trimmed(cmd, args)[0])
 		},
 	}
 	parsedFlag(cmd, &r.into.Data, "data", "", parseFolder, "new `folder` to restore into")

@@ -46,6 +46,7 @@ func TestScripts(t *testing.T) {
 			"repeat":         repeat,
 			"inert":          inert,
 			"unquote-env":    unquoteEnv,
+			"powershell":     powershell,
 			"hold":           hold,
 			"reject":         reject,
 		},

@@ -43,8 +43,8 @@ one, the later ones for that mailbox are held back.`,
   cubby send reminders --body 'Call back' --delay 2h
   echo '{"mailbox":"user-42","body":"Hello"}' | cubby send chat --file -`,
 	}
-	parsedFlag(cmd, &body, "body", "", optional(anyText), "the body as `text`, in place of BODY")
-	cmd.Flags().StringVar(&file, "file", "", "`path` of a JSON Lines file to send; - is standard input")
+	exactFlag(cmd, &body, "body", optional(anyText), "the body as `text`, in place of BODY")
+	parsedFlag(cmd, &file, "file", "", anyText, "`path` of a JSON Lines file to send; - is standard input")
 	flagsOfOne := slices.Concat([]string{"body"}, messageFlags(cmd, &message.Send), typeFlags(cmd, &message.Send))
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		if cmd.Flags().Changed("file") {
@@ -83,7 +83,7 @@ func typeFlags(cmd *cobra.Command, m *wire.Send) []string {
 // messageFlags declares the flags that describe one message, and returns their names.
 func messageFlags(cmd *cobra.Command, m *wire.Send) []string {
 	m.Properties = map[string]string{}
-	parsedFlag(cmd, &m.Properties, "property", "", func(text string) (map[string]string, error) {
+	exactFlag(cmd, &m.Properties, "property", func(text string) (map[string]string, error) {
 		key, value, ok := strings.Cut(text, "=")
 		if _, repeated := m.Properties[key]; !ok || repeated {
 			return nil, errors.New("use key=value, once for each key")
@@ -92,13 +92,13 @@ func messageFlags(cmd *cobra.Command, m *wire.Send) []string {
 		_, err := parseText(text)
 		return m.Properties, err
 	}, "a property as `key=value`; repeat it for more")
-	parsedFlag(cmd, &m.Keys, "key", "", func(text string) ([]string, error) {
+	exactFlag(cmd, &m.Keys, "key", func(text string) ([]string, error) {
 		key, err := parseText(text)
 		return append(m.Keys, key), err
 	}, "a `key` of your own; repeat it for more")
-	parsedFlag(cmd, &m.Tag, "tag", "", parseText, "a `label`")
-	parsedFlag(cmd, &m.ID, "id", "", parseText, "the message's `id`; the broker makes one up if it is left out")
-	parsedFlag(cmd, &m.RequestID, "request-id", "", parseText, "an `id` that makes a retry safe: a repeat gets the first result")
+	exactFlag(cmd, &m.Tag, "tag", parseText, "a `label`")
+	exactFlag(cmd, &m.ID, "id", parseText, "the message's `id`; the broker makes one up if it is left out")
+	exactFlag(cmd, &m.RequestID, "request-id", parseText, "an `id` that makes a retry safe: a repeat gets the first result")
 	return append([]string{"property", "key", "tag", "id", "request-id"}, conditionFlags(cmd, m)...)
 }
 

@@ -54,6 +54,7 @@ type upload struct {
 
 	refusedAt                 map[string]int // the line of each mailbox's first refusal
 	sent, duplicates, refused int
+	forbidden                 error // the first refusal for want of a grant
 }
 
 // A lineResult is what --json prints for each message of a file.
@@ -84,7 +85,11 @@ func (u *upload) run(ctx context.Context, entries []entry) error {
 	if err := u.done("%s.", u.summary()); err != nil || u.refused == 0 {
 		return err
 	}
-	return fmt.Errorf("%d of %s not sent", u.refused, plural(total, "message"))
+	failure := fmt.Errorf("%d of %s not sent", u.refused, plural(total, "message"))
+	if u.forbidden != nil {
+		return fmt.Errorf("%w; %w", failure, u.forbidden)
+	}
+	return failure
 }
 
 // batchSize returns how many of entries fit in one request.
@@ -150,6 +155,9 @@ func (u *upload) record(batch []entry, results []wire.BatchResult) error {
 			u.duplicates++
 		default:
 			u.sent++
+		}
+		if result.Error != nil && result.Error.Code == fault.Forbidden && u.forbidden == nil {
+			u.forbidden = u.advise(result.Error)
 		}
 		if result.Sent != nil && result.Place != nil {
 			mailbox = cmp.Or(mailbox, result.Mailbox)

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -69,8 +68,7 @@ once. Either way, nothing that was acknowledged is lost.`,
 			if err := checkCluster(cmd, &cfg); err != nil {
 				return err
 			}
-			cfg.RootSecret, cfg.OldRootSecret = os.Getenv("CUBBY_ROOT_SECRET"), os.Getenv("CUBBY_OLD_ROOT_SECRET")
-			if err := checkSecurity(&cfg); err != nil {
+			if err := readSecurity(&cfg); err != nil {
 				return err
 			}
 			cfg.Version = version()
@@ -94,8 +92,8 @@ once. Either way, nothing that was acknowledged is lost.`,
 	parsedFlag(cmd, &cfg.Memory, "memory", fmt.Sprintf("%dMiB", server.DefaultMemory>>20), parseMemory, "`size` of all caches together")
 	cmd.Flags().BoolVar(&cfg.AutoCreate, "auto-create", true, "create topics and groups on first use")
 	parsedFlag(cmd, &cfg.Advertise, "advertise", "", parseAdvertise, "`host:port` to give RocketMQ clients in place of the one they used")
-	cmd.Flags().StringVar(&cfg.TLSCert, "tls-cert", "", "PEM `file` with the certificate of every port, and then its chain")
-	cmd.Flags().StringVar(&cfg.TLSKey, "tls-key", "", "PEM `file` with the certificate's private key")
+	parsedFlag(cmd, &cfg.TLSCert, "tls-cert", "", anyText, "PEM `file` with the certificate of every port, and then its chain")
+	parsedFlag(cmd, &cfg.TLSKey, "tls-key", "", anyText, "PEM `file` with the certificate's private key")
 	cmd.Flags().BoolVar(&cfg.AllowPlaintext, "allow-plaintext", false, "take plaintext as well as TLS, with --tls-cert")
 	parsedFlag(cmd, &cfg.MaxConnections, "max-connections", "", atLeast(0), "largest `number` of connections on all ports together (default no limit)")
 	parsedFlag(cmd, &cfg.RequestTimeout, "request-timeout", duration.Format(server.DefaultRequestTimeout), parseRequestTimeout, "longest `time` for a request that is not a stream or a wait")
@@ -142,8 +140,14 @@ func checkCluster(cmd *cobra.Command, cfg *server.Config) error {
 	return nil
 }
 
-func checkSecurity(cfg *server.Config) error {
+// readSecurity adds the root secrets, which have no flags, and checks what goes together.
+func readSecurity(cfg *server.Config) error {
+	var err, oldErr error
+	cfg.RootSecret, err = variable("CUBBY_ROOT_SECRET")
+	cfg.OldRootSecret, oldErr = variable("CUBBY_OLD_ROOT_SECRET")
 	switch {
+	case err != nil || oldErr != nil:
+		return cmp.Or(err, oldErr)
 	case (cfg.TLSCert == "") != (cfg.TLSKey == ""):
 		return usagef("--tls-cert and --tls-key go together; if one file has both, name it twice")
 	case cfg.AllowPlaintext && cfg.TLSCert == "":
@@ -267,8 +271,7 @@ func parseLevel(text string) (level slog.Level, err error) {
 }
 
 func parseOrigins(text string) (origins []string, err error) {
-	for origin := range strings.SplitSeq(text, ",") {
-		origin = strings.TrimSpace(origin)
+	for _, origin := range splitList(text) {
 		if err := httpapi.CheckOrigin(origin); err != nil {
 			return nil, err
 		}

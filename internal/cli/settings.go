@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // A setting is a field of a PUT, offered as a flag. The flag reads only its
@@ -34,7 +35,7 @@ func untyped[T any](parse func(string) (T, error)) func(string) (any, error) {
 
 func parseDurations(text string) (spans []*wire.Duration, err error) {
 	for part := range strings.SplitSeq(text, ",") {
-		span, err := parseDuration(strings.TrimSpace(part))
+		span, err := parseDuration(part)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +142,7 @@ func (r resource[Reply]) declareChanges(cmd *cobra.Command) func() (map[string]a
 	return func() (map[string]any, error) {
 		patch := given()
 		for _, name := range reset {
-			if !slices.Contains(flags, strings.ReplaceAll(name, "_", "-")) {
+			if name = plaintext.Keyword(name); !slices.Contains(flags, strings.ReplaceAll(name, "_", "-")) {
 				return nil, usagef("cannot reset %q; the settings are %s", name, strings.Join(flags, ", "))
 			}
 			if patch[fieldName(name)] != nil {

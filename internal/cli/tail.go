@@ -34,7 +34,8 @@ type follower struct {
 	path string        // of the mailbox
 	from wire.Position // moves past whatever has been reported
 
-	count, printed int // a count of 0 is no limit
+	lost           bool // the user has been told so
+	count, printed int  // a count of 0 is no limit
 }
 
 func tailCommand() *cobra.Command {
@@ -116,19 +117,19 @@ func (f *follower) follow(ctx context.Context) error {
 	if err := f.pin(ctx); err != nil {
 		return err
 	}
-	for lost := false; ; lost = true {
-		connected, err := f.stream(ctx, lost)
+	for reached := false; ; reached = true {
+		connected, err := f.stream(ctx)
 		passing := errors.As(err, new(*unreachableError)) || codeOf(err).Kind() == fault.KindUnavailable || codeOf(err) == fault.RateLimited
-		if !passing || (!connected && !lost) {
+		if !passing || (!connected && !reached) {
 			return err
 		}
-		if connected {
+		// A stream also ends with its token, so only the next try tells what has happened.
+		if !connected && !f.lost {
+			f.lost = true
 			f.note("Lost the broker; waiting for it.")
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(reconnectPause):
+		if err := sleep(ctx, reconnectPause); err != nil {
+			return err
 		}
 	}
 }
@@ -153,13 +154,14 @@ func (f *follower) pin(ctx context.Context) error {
 }
 
 // stream reads Server-Sent Events until it has finished or the connection ends.
-func (f *follower) stream(ctx context.Context, again bool) (connected bool, err error) {
+func (f *follower) stream(ctx context.Context) (connected bool, err error) {
 	resp, err := f.open(ctx, http.MethodGet, f.route("events"), nil)
 	if err != nil {
 		return false, err
 	}
 	defer resp.Body.Close()
-	if again {
+	if f.lost {
+		f.lost = false
 		f.note("The broker is back.")
 	}
 	lines := bufio.NewScanner(resp.Body)

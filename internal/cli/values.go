@@ -16,6 +16,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // A parsedValue is a flag that is checked as it is set, so that the error names
@@ -24,12 +25,16 @@ type parsedValue[T any] struct {
 	target *T
 	parse  func(string) (T, error)
 	text   string
+	exact  bool // spaces around the text are part of it
 }
 
 func (v *parsedValue[T]) String() string { return v.text }
 func (v *parsedValue[T]) Type() string   { return "value" }
 
 func (v *parsedValue[T]) Set(text string) error {
+	if !v.exact {
+		text = plaintext.Trim(text)
+	}
 	value, err := v.parse(text)
 	if err != nil {
 		return err
@@ -39,13 +44,18 @@ func (v *parsedValue[T]) Set(text string) error {
 }
 
 // parsedFlag declares a flag whose default is written as a user would write it.
-// With no default, target keeps its value.
+// With no default, target keeps its value. Spaces around a value are dropped.
 func parsedFlag[T any](cmd *cobra.Command, target *T, name, fallback string, parse func(string) (T, error), usage string) {
 	value := &parsedValue[T]{target: target, parse: parse}
 	if fallback != "" {
 		must(value.Set(fallback))
 	}
 	cmd.Flags().Var(value, name, usage)
+}
+
+// exactFlag declares a flag for part of a message, which is taken exactly as it is given.
+func exactFlag[T any](cmd *cobra.Command, target *T, name string, parse func(string) (T, error), usage string) {
+	cmd.Flags().Var(&parsedValue[T]{target: target, parse: parse, exact: true}, name, usage)
 }
 
 // must is for mistakes in how a command is declared, which any run would show.
@@ -75,7 +85,7 @@ func parseText(text string) (string, error) {
 
 func oneOf(choices ...string) func(string) (string, error) {
 	return func(text string) (string, error) {
-		if !slices.Contains(choices, text) {
+		if text = plaintext.Keyword(text); !slices.Contains(choices, text) {
 			return "", fmt.Errorf("use one of %s", strings.Join(choices, ", "))
 		}
 		return text, nil
@@ -130,7 +140,7 @@ func parseTime(text string) (time.Time, error) {
 
 // parsePercent takes 5 and 5% alike.
 func parsePercent(text string) (float64, error) {
-	percent, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	percent, err := strconv.ParseFloat(plaintext.Trim(strings.TrimSuffix(text, "%")), 64)
 	if err != nil || !(0 <= percent && percent <= 100) || percent != hundredths(percent) {
 		return 0, errors.New("use a percentage from 0 to 100, with at most two decimals")
 	}
@@ -145,4 +155,13 @@ func parseOffset(text string) (*uint64, error) {
 		return nil, errors.New("use a whole number, 0 or more")
 	}
 	return &offset, nil
+}
+
+// splitList returns the items between commas, without the spaces around them.
+func splitList(text string) []string {
+	items := strings.Split(text, ",")
+	for i, item := range items {
+		items[i] = plaintext.Trim(item)
+	}
+	return items
 }

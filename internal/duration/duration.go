@@ -8,15 +8,17 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // Day is always 24 hours; no calendar is involved.
 const Day = 24 * time.Hour
 
 // Parse reads numbers that each have a unit: d (first, if at all), h, m, s, ms,
-// us or ns. Only 0 may go without one.
+// us or ns. Only 0 may go without one. Spaces around the whole are ignored.
 func Parse(text string) (time.Duration, error) {
-	if strings.HasPrefix(text, "-") {
+	if text = plaintext.Trim(text); strings.HasPrefix(text, "-") {
 		return 0, fmt.Errorf("%.40q is negative; a duration is 0s or more", text)
 	}
 	span, ok := parse(text)

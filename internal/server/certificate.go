@@ -20,6 +20,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 const (
@@ -91,8 +93,15 @@ func readPEM(name string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxPEMBytes))
-	return string(text), err
+	data, err := io.ReadAll(io.LimitReader(file, maxPEMBytes))
+	if err != nil {
+		return "", err
+	}
+	text, err := plaintext.DecodeLines(data)
+	if err != nil {
+		return "", fmt.Errorf("%s is not a PEM file: %w", name, err)
+	}
+	return string(text), nil
 }
 
 func (c *certificate) load(r reading) error {

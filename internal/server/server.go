@@ -16,6 +16,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/cluster"
+	"github.com/cubbymq/cubby/internal/plaintext"
 	"github.com/cubbymq/cubby/internal/store"
 )
 
@@ -49,6 +50,7 @@ type Server struct {
 // Start recovers the store and returns once requests are being served. ctx
 // bounds the start alone; the caller ends the server with [Server.Close].
 func Start(ctx context.Context, cfg Config) (*Server, error) {
+	cfg.RootSecret, cfg.OldRootSecret = plaintext.Trim(cfg.RootSecret), plaintext.Trim(cfg.OldRootSecret)
 	cfg.Memory = cmp.Or(cfg.Memory, DefaultMemory)
 	cfg.RequestTimeout = cmp.Or(cfg.RequestTimeout, DefaultRequestTimeout)
 	if cfg.Logger == nil {

@@ -197,3 +197,20 @@ func TestWarnings(t *testing.T) {
 		}
 	}
 }
+
+func TestCertificateIsReadAsWindowsWritesIt(t *testing.T) {
+	t.Parallel()
+	pair := certtest.New(t).Issue(t, "broker")
+	for name, respell := range map[string]func(string) string{
+		"joined files with marks": strings.NewReplacer("\n", "\r\n", "-----BEGIN", "\ufeff-----BEGIN").Replace,
+		"UTF-16":                  func(text string) string { return "\xff\xfe" + strings.ReplaceAll(text, "", "\x00")[1:] },
+	} {
+		chain, key := certtest.Pair{Chain: []byte(respell(string(pair.Chain))), Key: []byte(respell(string(pair.Key)))}.Write(t, t.TempDir())
+		c, err := loadCertificate(chain, key, slog.New(slog.DiscardHandler))
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+		} else if got, want := len(c.current.Load().Certificate), bytes.Count(pair.Chain, []byte("BEGIN")); got != want {
+			t.Errorf("%s: the chain has %d certificates, want %d", name, got, want)
+		}
+	}
+}

@@ -21,14 +21,14 @@ func (c *call) send() error {
 
 func (c *call) supersede() error {
 	return c.compose("superseded", func(m broker.Outgoing) error {
-		_, err := c.broker.Supersede(c.ctx, c.topic(), c.form.Get("group"), m)
+		_, err := c.broker.Supersede(c.ctx, c.topic(), c.form.value("group"), m)
 		return err
 	})
 }
 
 func (c *call) steer() error {
 	return c.compose("steered", func(m broker.Outgoing) error {
-		_, err := c.broker.Steer(c.ctx, c.topic(), c.form.Get("group"), m)
+		_, err := c.broker.Steer(c.ctx, c.topic(), c.form.value("group"), m)
 		return err
 	})
 }
@@ -47,16 +47,15 @@ func (c *call) withdraw() error {
 
 // orders reads the form's options. If one cannot be read, it returns that field's name.
 func (f form) orders() (orders broker.Orders, field string, err error) {
-	value := func(name string) string { return strings.TrimSpace(f.Get(name)) }
-	orders.IfIdle, orders.Fence = value("if_idle"), value("fence")
-	if text := value("ttl"); text != "" {
+	orders.IfIdle, orders.Fence = f.value("if_idle"), f.value("fence")
+	if text := f.value("ttl"); text != "" {
 		ttl, err := duration.Parse(text)
 		if err != nil {
 			return orders, "ttl", fault.New(fault.InvalidArgument, "%v", err)
 		}
 		orders.TTL = &ttl
 	}
-	if value("through") != "" {
+	if f.value("through") != "" {
 		through, err := f.offset("through")
 		if err != nil {
 			return orders, "through", err

@@ -13,6 +13,7 @@ import (
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 const (
@@ -68,12 +69,15 @@ func (f form) fill(name, value string) {
 	}
 }
 
+// value is for a field of one line, without the spaces that a paste brings along.
+func (f form) value(name string) string { return plaintext.Trim(f.Get(name)) }
+
 // text undoes what a browser does to the line breaks of a text area.
 func (f form) text(name string) string { return strings.ReplaceAll(f.Get(name), "\r\n", "\n") }
 
 // duration reads a bare number as minutes.
 func (f form) duration(name string) (time.Duration, error) {
-	text := strings.TrimSpace(f.Get(name))
+	text := f.value(name)
 	if text != "" && strings.Trim(text, "0123456789") == "" {
 		text += "m"
 	}
@@ -86,7 +90,7 @@ func (f form) duration(name string) (time.Duration, error) {
 
 // count reads a blank as 0.
 func (f form) count(name string) (int, error) {
-	text := strings.TrimSpace(f.Get(name))
+	text := f.value(name)
 	n, err := strconv.Atoi(text)
 	if err != nil && text != "" {
 		return 0, fault.New(fault.InvalidArgument, "%.40q is not a whole number", text)
@@ -95,7 +99,7 @@ func (f form) count(name string) (int, error) {
 }
 
 func (f form) offset(name string) (uint64, error) {
-	n, err := strconv.ParseUint(strings.TrimSpace(f.Get(name)), 10, 64)
+	n, err := strconv.ParseUint(f.value(name), 10, 64)
 	if err != nil {
 		return 0, fault.New(fault.InvalidArgument, "%.40q is not an offset", f.Get(name))
 	}

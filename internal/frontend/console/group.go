@@ -70,7 +70,7 @@ func (c *call) groupPage() error {
 
 func (c *call) findStuck(here string) *list[broker.Cursor] {
 	var olderThan time.Duration
-	if c.form.Get("older_than") != "" {
+	if c.form.value("older_than") != "" {
 		var err error
 		if olderThan, err = c.form.duration("older_than"); err != nil {
 			c.status, c.form.errors["older_than"] = statusOf(fault.CodeOf(err)), sentence(err.Error())

@@ -110,7 +110,7 @@ func (f form) keyPatch() (p broker.KeyPatch, field string, err error) {
 	var grants access.Grants
 	for row := range f.grantRows() {
 		g := access.Grant{
-			Topic: strings.TrimSpace(f.Get(cell("topic", row))), Mailbox: f.Get(cell("mailbox", row)), MQTT: f.Get(cell("mqtt", row)),
+			Topic: f.value(cell("topic", row)), Mailbox: f.value(cell("mailbox", row)), MQTT: f.value(cell("mqtt", row)),
 			Groups: strings.Fields(strings.ReplaceAll(f.Get(cell("groups", row)), ",", " ")),
 		}
 		if g.Rights, err = access.ParseRights(f.Values[cell("rights", row)]); err != nil {
@@ -149,7 +149,7 @@ func (c *call) saveKey(page func() error, save func(broker.KeyPatch) error) erro
 
 func (c *call) createKey() error {
 	return c.saveKey(c.newKeyPage, func(settings broker.KeyPatch) error {
-		key, secret, err := c.broker.CreateKey(c.ctx, strings.TrimSpace(c.form.Get("id")), settings)
+		key, secret, err := c.broker.CreateKey(c.ctx, c.form.value("id"), settings)
 		if err != nil {
 			return err
 		}
@@ -188,7 +188,7 @@ func (c *call) showSecret(key access.Key, secret string) error {
 }
 
 func (c *call) revokeKey() error {
-	if strings.TrimSpace(c.form.Get("confirm")) != c.key() {
+	if c.form.value("confirm") != c.key() {
 		return c.again(c.keyPage, "confirm", fault.New(fault.InvalidArgument, "type the key's id to confirm"))
 	}
 	if err := c.broker.RevokeKey(c.ctx, c.key()); err != nil {

@@ -14,15 +14,15 @@ func TestKeys(t *testing.T) {
 		const app = keysPath + "/app"
 		good := []string{
 			"id", "app", "rate_limit", "50",
-			"topic-0", "chat", "mailbox-0", "u-*", "groups-0", "a, b", "rights-0", "send", "rights-0", "read",
-			"topic-1", "", "mailbox-1", "*", "topic-2", "", "mqtt-2", "a/#", "rights-2", "send",
+			"topic-0", "chat", "mailbox-0", "u-* ", "groups-0", "a, b", "rights-0", "send", "rights-0", "read",
+			"topic-1", "", "mailbox-1", "*", "topic-2", "", "mqtt-2", " a/#", "rights-2", "send",
 		}
 		create := func(pairs ...string) *reply { return r.post(keysPath, append(pairs, good...)...) }
 		refusal := func(secret string) fault.Code {
 			_, err := r.broker.SignIn(access.Credentials{Key: "app", Secret: secret})
 			return fault.CodeOf(err)
 		}
-		r.signIn("root", rootSecret)
+		r.signIn("root ", rootSecret+" ")
 
 		create("id", "root").is(400).says("#id-error", "reserved")
 		create("rate_limit", "fast").is(400).says("#rate_limit-error", "whole number")

@@ -7,7 +7,7 @@ import (
 // mailboxesPage costs the same however many there are: it reads one page from each shard,
 // and the total is a counter.
 func (c *call) mailboxesPage() error {
-	boxes, next, err := c.broker.Mailboxes(c.ctx, c.topic(), c.form.Get("prefix"), c.form.page("after"))
+	boxes, next, err := c.broker.Mailboxes(c.ctx, c.topic(), c.form.value("prefix"), c.form.page("after"))
 	if err != nil {
 		return err
 	}

@@ -93,10 +93,7 @@ func (c *call) startSession() error {
 	if c.broker.IsOpen() {
 		return c.done(next, "")
 	}
-	key, token := strings.TrimSpace(c.form.Get("key")), c.form.Get("secret")
-	if key == "" || key == access.TokenUser {
-		token = strings.TrimSpace(token)
-	}
+	key, token := c.form.value("key"), c.form.value("secret")
 	caller, err := c.broker.SignIn(access.Credentials{Key: key, Secret: token, From: c.r.RemoteAddr})
 	var expires time.Time
 	if err == nil {

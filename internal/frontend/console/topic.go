@@ -158,7 +158,7 @@ func (c *call) confirmDeletion() (field string, err error) {
 	switch {
 	case c.form.Get("instance") != c.broker.Instance():
 		return "", fault.New(fault.IDConflict, "that page was for another instance; check this one, and confirm again")
-	case strings.TrimSpace(c.form.Get("confirm")) != c.topic():
+	case c.form.value("confirm") != c.topic():
 		return "confirm", fault.New(fault.InvalidArgument, "type the topic's name, %s, to confirm", c.topic())
 	default:
 		return "", nil

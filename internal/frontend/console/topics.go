@@ -82,7 +82,7 @@ func (c *call) mayCreateTopics() bool {
 }
 
 func (c *call) topicsPage() error {
-	found, next, err := c.broker.FindTopics(c.ctx, strings.TrimSpace(c.form.Get("q")), c.form.page("after"))
+	found, next, err := c.broker.FindTopics(c.ctx, c.form.value("q"), c.form.page("after"))
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (c *call) newTopicPage() error {
 }
 
 func (c *call) createTopic() error {
-	name, settings := strings.TrimSpace(c.form.Get("name")), broker.TopicPatch{Description: patch.Set(c.form.text("description"))}
+	name, settings := c.form.value("name"), broker.TopicPatch{Description: patch.Set(c.form.text("description"))}
 	kind := broker.TopicType(c.form.Get("type"))
 	if kind != "" {
 		settings.Type = patch.Set(kind)

@@ -159,12 +159,3 @@ func returnBuffer(buffer *bytes.Buffer) {
 		buffers.Put(buffer)
 	}
 }
-
-// convertAll converts each item of a list.
-func convertAll[From, To any](items []From, convert func(From) To) []To {
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
-}

@@ -22,7 +22,7 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 func TestDecodeTakesWhatWindowsWrites(t *testing.T) {
 	t.Parallel()
 	const marked = "\ufeff{\r\n\"body\": \"né 😀 \ufffd \\ud83d\\ude00\"}\r\n"
-	for _, text := range []string{marked, inUTF16(marked, binary.LittleEndian), inUTF16(marked, binary.BigEndian)} {
+	for _, text := range []string{marked, inUTF16(marked, binary.LittleEndian), inUTF16(marked, binary.BigEndian), inUTF16(marked[3:], binary.LittleEndian)} {
 		var got wire.Send
 		if err := decode([]byte(text), false, &got); err != nil || string(got.Bytes()) != "né 😀 \ufffd 😀" {
 			t.Errorf("%q gave %q, %v", text, got.Bytes(), err)
@@ -44,19 +44,33 @@ func TestDecodeNamesTheCause(t *testing.T) {
 		{wire.Send{}, `hello`, malformed, "line 1, column 1"},
 		{wire.Send{}, `{"body":"a"`, malformed, "line 1, column 12: it ends too soon"},
 		{wire.Send{}, "{\n\"tag\":\"é\" \"id\":\"b\"}", malformed, "line 2, column 11"},
-		{wire.Send{}, `{"body":"a",}`, malformed, "line 1"},
+		{wire.Send{}, `{"body":"a",}`, malformed, "remove the comma"},
+		{wire.Send{}, "```json\n{}\n```", malformed, "no comments or Markdown fences"},
+		{wire.Send{}, `{'body':'a'}`, malformed, "column 2: JSON takes only straight double quotes"},
+		{wire.Send{}, `{"body":“a”}`, malformed, "straight double quotes"},
+		{wire.Send{}, "{\r\n\"body\": \"a\",\r\n\"ttl\": 5\r\n}", invalid, `line 3: "ttl" must be a duration`},
+		{wire.SendBatch{}, "{}\n{}\n{\"bdy\":1}\n", unknown, `line 3: unknown field "bdy"`},
+		{wire.SendBatch{}, "{}\nnull", invalid, "line 2"},
+		{wire.SendBatch{}, "{}\n{\"body\":", malformed, "line 2"},
+		{wire.SendBatch{}, "[\n{},\n{\"body\":1}]", invalid, `line 3: "1.body" must be a string`},
+		{wire.SendBatch{}, `{"messages":[]} {}`, malformed, "column 17"},
+		{wire.SendBatch{}, `{} {"messages":[]}`, unknown, `"messages"`},
+		{wire.SendBatch{}, strings.Repeat("{}\n", 1001), fault.RequestTooLarge, "1000"},
+		{wire.CreateKey{}, `{"grants":[{"topic":"chat","mailboxes":"a*","rights":["read"]}]}`, unknown, `"grants.0.mailboxes"`},
+		{wire.KeyPatch{}, `{"grants":[{"topic":"chat","Topic":"*"}]}`, unknown, `"grants.0.Topic"`},
+		{wire.KeyPatch{}, `{"grants":[{"rights":"read"}]}`, invalid, `"grants.0.rights" must be a list`},
+		{wire.KeyPatch{}, `{"grants":[null]}`, invalid, `"grants.0" must be an object`},
 		{wire.Send{}, `{"body":"a"} {"body":"b"}`, malformed, "column 14"},
 		{wire.Send{}, `{"body":"a","body":"b"}`, malformed, `"body" is given twice`},
 		{wire.Send{}, `{"properties":{"k":"1","\u006b":"2"}}`, malformed, `"properties.k" is given twice`},
 		{wire.Send{}, `{"properties":{"k":"1"`, malformed, "ends too soon"},
 		{wire.Send{}, `{"keys":["k"`, malformed, "ends too soon"},
-		{wire.Send{}, "{\"body\":\"caf\xe9\"}", malformed, "invalid UTF-8"},
+		{wire.Send{}, "{\"body\":\"caf\xe9\"}", malformed, "not UTF-8"},
 		{wire.Send{}, `{"body":"\ud83d and so on"}`, malformed, "surrogate"},
 		{wire.Send{}, `{"body":"\ude00"}`, malformed, "surrogate"},
 		{wire.TopicPatch{}, `{"description":"\ude00"}`, malformed, "surrogate"},
-		{wire.Send{}, inUTF16(`{"body":"a"}`, binary.LittleEndian), malformed, "UTF-16 without a byte-order mark"},
-		{wire.Send{}, "\xff\xfe{\x00\x3d\xd8}\x00", malformed, "lone surrogate at byte 4"},
-		{wire.Send{}, "\xff\xfe{\x00}", malformed, "half a character"},
+		{wire.Send{}, "\xff\xfe{\x00\x3d\xd8}\x00", malformed, "line 1: the text is neither UTF-8 nor whole UTF-16"},
+		{wire.Send{}, "\xff\xfe{\x00}", malformed, "whole UTF-16"},
 		{wire.Send{}, `{"deliver_at":"2026-01-02 15:04"}`, invalid, `"deliver_at" must be an RFC 3339 time with its zone`},
 		{wire.Send{}, `{"deliver_at":"2026-01-02T15:04:05"}`, invalid, "with its zone"},
 		{wire.Send{}, `{"deliver_at":1767366245000}`, invalid, "RFC 3339"},
@@ -104,7 +118,7 @@ func TestDecodeNamesTheCause(t *testing.T) {
 		{wire.GroupPatch{}, `{"lease":60}`, invalid, `"lease" must be a duration`},
 		{wire.GroupPatch{}, `{"lease":"-1s"}`, invalid, `"lease": "-1s" is negative`},
 		{wire.GroupPatch{}, `{"backoff":"1s"}`, invalid, `"backoff" must be a list`},
-		{wire.GroupPatch{}, `{"backoff":["1s",null]}`, invalid, `"backoff"`},
+		{wire.GroupPatch{}, `{"backoff":["1s",null]}`, invalid, `"backoff.1" must be a duration`},
 
 		{wire.SendBatch{}, `{"messages":[` + strings.Repeat("{},", 1000) + `{}]}`, fault.RequestTooLarge, "1000"},
 	} {

@@ -27,7 +27,7 @@ func (a *api) listGroups(c *call) (reply wire.GroupList, err error) {
 
 func (a *api) putGroup(c *call, req *wire.GroupPatch) (wire.Group, error) {
 	group, created, err := a.broker.PutGroup(c.ctx, c.topic(), c.group(), broker.GroupPatch{
-		Start:       convertSetting(req.Start, func(name string) broker.Start { return broker.Start(name) }),
+		Start:       convertSetting(req.Start, keyword[broker.Start]),
 		Window:      req.Window.Field(),
 		Exclusive:   req.Exclusive.Field(),
 		Wildcard:    req.Wildcard.Field(),

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/broker"
@@ -73,13 +72,6 @@ func (a *api) getCaller(c *call) (reply wire.Caller, err error) {
 		reply.Key = new(caller.Key())
 	}
 	return reply, nil
-}
-
-func durationOr(given *wire.Duration, otherwise time.Duration) time.Duration {
-	if given == nil {
-		return otherwise
-	}
-	return time.Duration(*given)
 }
 
 func keyPatchOf(req *wire.KeyPatch) (broker.KeyPatch, error) {

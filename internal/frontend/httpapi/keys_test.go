@@ -91,3 +91,12 @@ func TestBrowsersAreNotOfferedBasic(t *testing.T) {
 		}
 	})
 }
+
+func TestSpacesAroundSecretsAndKeywordsAreDropped(t *testing.T) {
+	withKeys(t, func(r *rig) {
+		pasted := basic("root\r", rootSecret+"\r")
+		r.do(http.MethodPut, chat, `{"type":" FIFO","retention":"1h "}`, pasted...).has(`{"type":"fifo","retention":"60m"}`)
+		r.post("/v1/keys", `{"id":"app","grants":[{"topic":"chat","rights":["Read "]}]}`, pasted...).has(`{"grants":[{"rights":["read"]}]}`)
+		r.get(chat, basic("root", "a root  secret")...).refused(401, fault.Unauthenticated)
+	})
+}

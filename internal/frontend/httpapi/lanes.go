@@ -47,7 +47,7 @@ func rulePatchOf(req wire.RulePatch) broker.RulePatch {
 		Name:     req.Name,
 		Match:    req.Match.Field(),
 		Percent:  req.Percent.Field(),
-		Fallback: convertSetting(req.Fallback, func(name string) broker.Fallback { return broker.Fallback(name) }),
+		Fallback: convertSetting(req.Fallback, keyword[broker.Fallback]),
 		Grace:    convertSetting(req.Grace, toDuration),
 	}
 }

@@ -19,7 +19,7 @@ func (a *api) listCursors(c *call) (reply wire.CursorList, err error) {
 	if err != nil {
 		return reply, err
 	}
-	state := broker.CursorState(c.query.Get("state"))
+	state := keyword[broker.CursorState](c.query.Get("state"))
 	cursors, next, err := a.broker.Cursors(c.ctx, c.topic(), c.group(), state, olderThan, page)
 	return wire.CursorList{
 		Mailboxes: convertAll(cursors, func(cursor broker.Cursor) wire.Cursor { return cursorReply(cursor.Mailbox, cursor) }),
@@ -45,7 +45,7 @@ func cursorReply(name string, cursor broker.Cursor) wire.Cursor {
 }
 
 func (a *api) release(c *call, req *wire.Release) (wire.Released, error) {
-	offset, err := a.broker.Release(c.ctx, c.topic(), c.group(), req.Mailbox, broker.ReleaseAction(req.Action))
+	offset, err := a.broker.Release(c.ctx, c.topic(), c.group(), req.Mailbox, keyword[broker.ReleaseAction](req.Action))
 	return wire.Released{Offset: offset}, err
 }
 

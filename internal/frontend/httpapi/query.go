@@ -14,6 +14,7 @@ import (
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // A param is a named input outside the body.
@@ -57,7 +58,7 @@ func (c *call) parseQuery(known []param) (err error) {
 
 // queryValue parses a parameter. One that is absent or empty is the zero value.
 func queryValue[T any](c *call, name string, parse func(string) (T, error)) (value T, err error) {
-	text := c.query.Get(name)
+	text := plaintext.Trim(c.query.Get(name))
 	if text == "" {
 		return value, nil
 	}

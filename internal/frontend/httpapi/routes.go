@@ -47,7 +47,7 @@ func (a *api) sendRoutes() []route {
 		method: http.MethodPost, path: topicPath + "/messages", id: "sendBatch", action: accept(sendBody, a.sendBatch),
 		summary: "Send one message or many, to a topic of any type",
 		doc: "Each message of a list has a result of its own. Once one is refused, so are the later ones for its mailbox. " +
-			"A message given without a list is answered as by send.",
+			"A message given without a list is answered as by send. The list may also be the whole body, as a JSON array or as JSON Lines.",
 	}, {
 		method: http.MethodPost, path: mailboxPath + "/supersede", id: "supersede", action: accept(optionalBody, a.supersede),
 		summary: "Skip the queue and deliver a control message",

@@ -4,7 +4,10 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
@@ -96,8 +99,8 @@ func (a *api) withdraw(c *call) (wire.Withdrawn, error) {
 // client can check a file before it sends any of it.
 func DecodeMessage(object []byte) (broker.Outgoing, error) {
 	var message wire.BatchMessage
-	if err := decode(object, false, &message); err != nil {
-		return broker.Outgoing{}, err
+	if err := json.Unmarshal(object, &message, decoding); err != nil {
+		return broker.Outgoing{}, explain(err, object)
 	}
 	return outgoing(message.Mailbox, &message.Send)
 }

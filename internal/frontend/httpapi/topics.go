@@ -1,13 +1,10 @@
 package httpapi
 
 import (
-	"time"
-
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 	"github.com/cubbymq/cubby/internal/mailbox"
-	"github.com/cubbymq/cubby/internal/patch"
 )
 
 func (a *api) listTopics(c *call) (reply wire.TopicList, err error) {
@@ -30,7 +27,7 @@ func (a *api) listTopics(c *call) (reply wire.TopicList, err error) {
 
 func (a *api) putTopic(c *call, req *wire.TopicPatch) (wire.Topic, error) {
 	topic, created, err := a.broker.PutTopic(c.ctx, c.topic(), broker.TopicPatch{
-		Type:         convertSetting(req.Type, func(name string) broker.TopicType { return broker.TopicType(name) }),
+		Type:         convertSetting(req.Type, keyword[broker.TopicType]),
 		Description:  req.Description.Field(),
 		Overrides:    overridesOf(&req.PolicyPatch),
 		MaxMailboxes: req.MaxMailboxes.Field(),
@@ -133,12 +130,3 @@ func quotaReply(quota int64) *int64 {
 	}
 	return &quota
 }
-
-func convertSetting[From, To any](setting wire.Setting[From], convert func(From) To) patch.Field[To] {
-	if setting.Value == nil {
-		return patch.Field[To]{Given: setting.Given}
-	}
-	return patch.Set(convert(*setting.Value))
-}
-
-func toDuration(span wire.Duration) time.Duration { return time.Duration(span) }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // A Position is a place in a mailbox, in a form that [ParsePosition] reads. In
@@ -32,20 +33,21 @@ func (p *Position) UnmarshalJSON(data []byte) error {
 
 // ParsePosition reads "oldest", "end", an offset, "last:N" or an RFC 3339 time.
 func ParsePosition(text string) (mailbox.Position, error) {
-	switch text {
+	word := plaintext.Keyword(text)
+	switch word {
 	case "oldest":
 		return mailbox.Position{Kind: mailbox.AtOldest}, nil
 	case "end":
 		return mailbox.Position{Kind: mailbox.AtEnd}, nil
 	}
-	digits, isLast := strings.CutPrefix(text, "last:")
-	if n, err := strconv.ParseUint(digits, 10, 64); err == nil {
+	digits, isLast := strings.CutPrefix(word, "last:")
+	if n, err := strconv.ParseUint(plaintext.Trim(digits), 10, 64); err == nil {
 		if isLast {
 			return mailbox.Position{Kind: mailbox.AtLast, N: n}, nil
 		}
 		return mailbox.Position{Kind: mailbox.AtOffset, N: n}, nil
 	}
-	if at, err := time.Parse(time.RFC3339, text); err == nil {
+	if at, err := time.Parse(time.RFC3339, plaintext.Trim(text)); err == nil {
 		return mailbox.Position{Kind: mailbox.AtTime, Time: at}, nil
 	}
 	return mailbox.Position{}, fmt.Errorf(

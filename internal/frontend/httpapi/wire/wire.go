@@ -10,6 +10,9 @@ import (
 	"reflect"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/patch"
 )
@@ -26,7 +29,7 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 func (d *Duration) UnmarshalJSON(data []byte) error {
 	var text string
 	if data[0] != '"' || json.Unmarshal(data, &text) != nil {
-		return &json.UnmarshalTypeError{Value: "non-string", Type: reflect.TypeFor[Duration]()}
+		return &jsonv2.SemanticError{GoType: reflect.TypeFor[Duration]()}
 	}
 	return d.UnmarshalText([]byte(text))
 }
@@ -58,6 +61,13 @@ func (s Setting[T]) MarshalJSON() ([]byte, error) { return json.Marshal(s.Value)
 func (s *Setting[T]) UnmarshalJSON(data []byte) error {
 	*s = Setting[T]{Given: true}
 	return json.Unmarshal(data, &s.Value)
+}
+
+// UnmarshalJSONFrom is what the server uses. It hands the decoder on, so that a misspelt
+// field inside a setting is refused like any other.
+func (s *Setting[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	*s = Setting[T]{Given: true}
+	return jsonv2.UnmarshalDecode(dec, &s.Value)
 }
 
 // Page ends every list but that of messages.

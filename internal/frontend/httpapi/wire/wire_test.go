@@ -38,6 +38,8 @@ func TestParsePosition(t *testing.T) {
 	for text, want := range map[string]mailbox.Position{
 		"oldest":                      {Kind: mailbox.AtOldest},
 		"end":                         {Kind: mailbox.AtEnd},
+		" End\r\n":                    {Kind: mailbox.AtEnd},
+		"last: 3":                     {Kind: mailbox.AtLast, N: 3},
 		"0":                           {Kind: mailbox.AtOffset},
 		"18446744073709551615":        {Kind: mailbox.AtOffset, N: 1<<64 - 1},
 		"last:3":                      {Kind: mailbox.AtLast, N: 3},
@@ -48,7 +50,7 @@ func TestParsePosition(t *testing.T) {
 			t.Errorf("ParsePosition(%q) = %+v, %v; want %+v", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "End", "-1", "1.5", "last:", "last:-1", "18446744073709551616", "2026-01-02", "2026-01-02T15:04:05"} {
+	for _, text := range []string{"", "ends", "-1", "1.5", "last:", "last:-1", "18446744073709551616", "2026-01-02", "2026-01-02T15:04:05"} {
 		if got, err := wire.ParsePosition(text); err == nil {
 			t.Errorf("ParsePosition(%q) = %+v, want an error", text, got)
 		}
