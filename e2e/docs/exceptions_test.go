@@ -27,6 +27,5 @@ var notRun = []exception{
 	{"docs/operations.md", "docker build", engine},
 	{"docs/operations.md", "(umask 077; printf", engine},
 	{"docs/performance.md", "make bench", benchmark},
-	{"docs/security.md", "level=INFO msg=audit", "it is a sample, with another machine's address"},
 	{"docs/storage.md", "go test", tests},
 }

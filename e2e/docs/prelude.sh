@@ -25,7 +25,7 @@ printed() {
 	[[ ${log:marked} == *"$1"* ]]
 }
 retry() {
-	local deadline=$((SECONDS + 240))
+	local deadline=$((SECONDS + ${PATIENCE:-240}))
 	until "$@"; do
 		if ((SECONDS > deadline)); then
 			echo "FAILED: $*" >&2

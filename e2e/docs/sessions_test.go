@@ -21,10 +21,10 @@ var sessions = []session{
 	{name: "command line", steps: []step{
 		{page: cli, begins: "cubby topic create chat", before: "serve"},
 		{
-			page: cli, begins: "cubby send chat user-42 'Plan", prints: []string{"withdrawn"},
+			page: cli, begins: "cubby send chat user-42 'Plan", prints: []string{"agents: withdrawn"},
 			before: `cubby send turns user-42 A
 				receipt=$(curl $CUBBY_SERVER/v1/topics/turns/groups/agents/receive -d '{"wait":"1m"}' | jq -r '.messages[0].receipt')
-				cubby group create chat agents`,
+				cubby group create chat agents --wildcard`,
 			edits: []edit{{"cubby supersede", "for n in {2..13}; do cubby send chat user-42 $n; done; cubby supersede"}},
 		},
 		{page: cli, begins: "cubby topic create steps", edits: []edit{stays("cubby consume %DLQ%billing --group triage", "A poison pill")},
@@ -77,6 +77,8 @@ var sessions = []session{
 		{page: security, begins: "(umask", edits: []edit{serves("cubby serve --http :8443 --grpc :8081 --mqtt :8883 --tls-cert cert.pem --tls-key key.pem")}},
 		{page: security, begins: "export CUBBY_SERVER"},
 		{page: security, begins: `curl -u "user42`, prints: []string{`"token":`}},
+		{page: security, begins: "level=INFO msg=audit", file: "audit.log",
+			after: `cubby topic delete chat --force; retry grep -q "$(sed 's/from=[^ ]*/from=127.0.0.1:[0-9]*/' audit.log)" "$LOG"`},
 		{
 			page: security, begins: "CUBBY_OLD_ROOT_SECRET", before: "stop; old=$CUBBY_ROOT_SECRET new=$(openssl rand -hex 24)",
 			edits: []edit{serves("CUBBY_OLD_ROOT_SECRET=$old CUBBY_ROOT_SECRET=$new cubby serve")},
