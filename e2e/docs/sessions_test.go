@@ -21,7 +21,7 @@ var sessions = []session{
 	{name: "command line", steps: []step{
 		{page: cli, begins: "cubby topic create chat", before: "serve"},
 		{
-			page: cli, begins: "cubby send chat user-42 'Plan", prints: []string{"agents: withdrawn"},
+			page: cli, begins: "cubby send chat user-42 'Plan", prints: []string{"agents  withdrawn"},
 			before: `cubby send turns user-42 A
 				receipt=$(curl $CUBBY_SERVER/v1/topics/turns/groups/agents/receive -d '{"wait":"1m"}' | jq -r '.messages[0].receipt')
 				cubby group create chat agents --wildcard`,
