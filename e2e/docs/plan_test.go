@@ -2,7 +2,10 @@ package docs
 
 import (
 	"fmt"
-	"os/exec"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -48,13 +51,28 @@ func serves(command string) edit {
 // An exception is for the blocks of a page that begin with some text, and that no session has.
 type exception struct{ page, begins, reason string }
 
-func TestEveryBlockIsRunOrListed(t *testing.T) {
-	list := exec.CommandContext(t.Context(), "git", "ls-files", "--cached", "--others", "--exclude-standard", "*.md")
-	list.Dir = Path(t, "")
-	pages, err := list.Output()
+// pages returns every Markdown file, but for those of installed tools and packages.
+func pages(t *testing.T) (names []string) {
+	err := fs.WalkDir(os.DirFS(Path(t, "")), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && notOurs.MatchString(entry.Name()):
+			return fs.SkipDir
+		case path.Ext(name) == ".md":
+			names = append(names, name)
+		}
+		return nil
+	})
 	if err != nil {
-		t.Fatalf("list the pages: %v", err)
+		t.Fatal(err)
 	}
+	return names
+}
+
+var notOurs = regexp.MustCompile(`^(\..+|node_modules|target|dist)$`)
+
+func TestEveryBlockIsRunOrListed(t *testing.T) {
 	run := map[Block]bool{}
 	for _, s := range slices.Concat(sessions, exampleSessions) {
 		for _, step := range s.steps {
@@ -62,8 +80,8 @@ func TestEveryBlockIsRunOrListed(t *testing.T) {
 		}
 	}
 	all, used := slices.Concat(runElsewhere, notRun), map[exception]bool{}
-	for page := range strings.Lines(string(pages)) {
-		for _, block := range Blocks(t, strings.TrimSpace(page)) {
+	for _, page := range pages(t) {
+		for _, block := range Blocks(t, page) {
 			i := slices.IndexFunc(all, func(e exception) bool { return e.page == block.Page && strings.HasPrefix(block.Text, e.begins) })
 			if i >= 0 {
 				used[all[i]] = true
