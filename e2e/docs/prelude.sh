@@ -3,6 +3,9 @@ set -Eeuo pipefail
 shopt -s inherit_errexit 2>/dev/null || true # macOS has an older bash
 trap 'echo "FAILED: $BASH_COMMAND" >&2' ERR
 
+# The test holds the other end of file 3. If it dies, so does this script's process group.
+{ read -r -u 3 || kill -KILL 0; } &
+
 export CUBBY_HTTP=127.0.0.1:$HTTP_PORT CUBBY_GRPC=127.0.0.1:$GRPC_PORT CUBBY_MQTT=127.0.0.1:$MQTT_PORT
 export CUBBY_SERVER=http://$CUBBY_HTTP
 
@@ -19,6 +22,7 @@ mark() {
 }
 
 # await TEXT returns once that has been printed, and retry COMMAND once that succeeds.
+# Either fails after $PATIENCE seconds.
 await() { retry printed "$1"; }
 printed() {
 	local log=$(<"$LOG")

@@ -93,6 +93,13 @@ func (s *Shell) Run(script string) string {
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CUBBY_") })
 	cmd.Env = slices.Concat(inherited, s.Env, []string{"LOG=" + log.Name()})
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, log, log
+	lifeline, held, err := os.Pipe()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer lifeline.Close()
+	defer held.Close()
+	cmd.ExtraFiles = []*os.File{lifeline}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		s.t.Fatal(err)
