@@ -11,6 +11,7 @@ import (
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/patch"
+	"github.com/cubbymq/cubby/internal/shard"
 )
 
 const (
@@ -58,6 +59,22 @@ func forbidsNewTopics(ctx context.Context) bool { return ctx.Value(noNewTopicsKe
 func (b *Broker) mayCreate(err error) bool {
 	code := fault.CodeOf(err)
 	return b.options.AutoCreate && (code == fault.TopicNotFound || code == fault.GroupNotFound)
+}
+
+// checkFirst refuses a message that would not be accepted by the topic that it is about to
+// create, so that a refusal leaves no topic behind.
+func (s *Sending) checkFirst(ctx context.Context, m *Outgoing) error {
+	if err := cmp.Or(m.kind().check(), m.checkType(m.kind())); err != nil {
+		return err
+	}
+	conditions, err := s.conditions(m)
+	if err == nil && m.Fence != "" {
+		_, err = shard.Do(ctx, s.broker.shardOf(m.Mailbox), shard.CheckFence{Group: conditions.Fencer, Receipt: conditions.Fence})
+	}
+	if err == nil && m.Through != nil {
+		return mailbox.NoSuchMessage(m.Mailbox, *m.Through)
+	}
+	return err
 }
 
 // useTopic is findTopic for a use that creates the topic, with this type.

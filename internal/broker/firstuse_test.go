@@ -11,6 +11,8 @@ import (
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/patch"
 )
 
 func TestTenantGivesOthersMailboxesNoGroup(t *testing.T) {
@@ -67,6 +69,45 @@ func TestWithoutNewTopicsNothingBringsATopicBack(t *testing.T) {
 		r.refused(err, fault.TopicNotFound)
 		r.refused(errOf(r.Supersede(ctx, topic, "agents", text("m", "stop"))), fault.TopicNotFound)
 		r.equal("topics", r.topicNames(0), []string{})
+	})
+}
+
+func TestARefusedFirstMessageCreatesNoTopic(t *testing.T) {
+	run(t, func(r *rig) {
+		r.send("m", "A", "B")
+		w := r.agents.worker("w", "m")
+		over := w.take("A")
+		over.ack()
+		running := w.take("B")
+		first := func(out broker.Outgoing) error {
+			results, err := r.Send(r.ctx, "fresh", []broker.Outgoing{out})
+			r.ok(err)
+			return results[0].Err
+		}
+		r.refused(first(over.fenced("m", "late")), fault.Fenced)
+		r.refused(first(running.fenced("other", "astray")), fault.InvalidArgument)
+		r.refused(first(withOrders(text("m", "garbled"), broker.Orders{Fence: "nonsense"})), fault.InvalidReceipt)
+		r.refused(first(r.agents.stopThrough("m", "stop", 0)), fault.MessageNotFound)
+		r.equal("topics", r.topicNames(0), []string{topic})
+
+		r.ok(first(running.fenced("m", "reply")))
+		r.equal("topics", r.topicNames(0), []string{topic, "fresh"})
+	})
+}
+
+func TestARefusedControlMessageCreatesNoGroup(t *testing.T) {
+	run(t, func(r *rig) {
+		r.configure(broker.TopicPatch{MaxMailboxes: patch.Set[int64](2)})
+		groups := numbered("g", mailbox.MaxGroups)
+		for _, name := range groups {
+			r.group(name).supersede("crowded", name)
+		}
+		r.wantRefused(r.group("extra").steering("crowded", "hint"), fault.TooManyGroups)
+		r.agents.supersede("last", "stop") // trying it first must not use up the room
+		r.wantRefused(r.group("extra").steering("beyond", "hint"), fault.TooManyMailboxes)
+		r.refused(errOf(r.Supersede(r.ctx, topic, "extra", text("beyond", "stop"))), fault.TooManyMailboxes)
+		r.equal("groups", r.groupNames(0), slices.Sorted(slices.Values(append(groups, "agents"))))
+		r.wantMailboxes("crowded", "last")
 	})
 }
 

@@ -217,7 +217,7 @@ func (s *Sending) findTopic(ctx context.Context, m *Outgoing) (kind TopicType, e
 			return "", errOnlyConsumed(s.topicName)
 		}
 		if s.topic, err = s.broker.findTopic(s.topicName); s.broker.mayCreate(err) {
-			if err = cmp.Or(m.kind().check(), m.checkType(m.kind())); err == nil {
+			if err = s.checkFirst(ctx, m); err == nil {
 				s.topic, err = s.broker.useTopic(ctx, s.topicName, m.kind())
 			}
 		}

@@ -98,3 +98,38 @@ func (e *loop) checkFence(b *box, g *group, r Receipt) (done bool, err error) {
 	}
 	return true, source.CheckFence(g.ID, g.rewind.epoch, r.Offset, r.Serial)
 }
+
+// CheckFence refuses a receipt as a send that is fenced by it would be.
+type CheckFence struct {
+	Group mailbox.GroupID
+	Receipt
+}
+
+func (cmd CheckFence) run(e *loop, c *call, _ *Done) {
+	g := e.groups[cmd.Group]
+	if g == nil || !g.mayHave(cmd.Mailbox) {
+		c.fail(mailbox.ErrStaleFence)
+		return
+	}
+	e.visit(g.workTopic, cmd.Mailbox, task{call: c, run: func(b *box, _ int) bool {
+		c.fail(b.CheckFence(g.ID, g.rewind.epoch, cmd.Offset, cmd.Serial))
+		return true
+	}})
+}
+
+// checkRoomForGroup refuses b, as [loop.ensure] would, to a group that has no cursor on it.
+// It changes nothing.
+func (e *loop) checkRoomForGroup(b *box) (done bool, err error) {
+	cursors := len(b.Cursors)
+	if !b.Exists {
+		if done, err := e.admit(b); !done || err != nil {
+			return done, err
+		}
+		b.topic.census.Add(-1)
+		cursors = len(b.topic.wildcards)
+	}
+	if cursors >= mailbox.MaxGroups {
+		return true, tooManyGroups(b.Name)
+	}
+	return true, nil
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/store"
 )
 
@@ -47,3 +48,7 @@ var (
 	errTopicGone = fault.New(fault.TopicNotFound, "the topic has been deleted")
 	errGroupGone = fault.New(fault.GroupNotFound, "the group has been deleted")
 )
+
+func tooManyGroups(name string) error {
+	return fault.New(fault.TooManyGroups, "mailbox %q already has %d groups", name, mailbox.MaxGroups)
+}

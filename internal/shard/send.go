@@ -110,6 +110,10 @@ func (e *loop) accept(b *box, d *mailbox.Draft, result *mailbox.Accepted) (done 
 	}
 	audience := b.topic.groups[d.Audience]
 	if d.Audience != 0 && audience == nil {
+		// The sender may be trying the message before it creates the group.
+		if done, err := e.checkRoomForGroup(b); !done || err != nil {
+			return done, err
+		}
 		return true, errGroupGone
 	}
 	if done, err := e.ensure(b, audience); !done || err != nil {

@@ -25,6 +25,7 @@ func travels[C Command[R], R any](C) {
 
 func init() {
 	travels(AwaitSweep{})
+	travels(CheckFence{})
 	travels(Cursors{})
 	travels(Delete{})
 	travels(Describe{})
@@ -62,7 +63,7 @@ func NameOf(command any) string { return reflect.TypeOf(command).Name() }
 // OnlyReads reports whether a command is safe to repeat when its answer is lost.
 func OnlyReads(command any) bool {
 	switch command.(type) {
-	case Cursors, Holds, Letters, Mailboxes, Read, Report, Save, Statuses, Supersedes:
+	case CheckFence, Cursors, Holds, Letters, Mailboxes, Read, Report, Save, Statuses, Supersedes:
 		return true
 	default:
 		return false

@@ -3,7 +3,6 @@ package shard
 import (
 	"cmp"
 
-	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 )
 
@@ -224,7 +223,7 @@ func (e *loop) ensure(b *box, g *group) (done bool, err error) {
 	case g == nil || b.Cursor(g.ID) != nil:
 		return true, nil
 	case len(b.Cursors) >= mailbox.MaxGroups:
-		return true, fault.New(fault.TooManyGroups, "mailbox %q already has %d groups", b.Name, mailbox.MaxGroups)
+		return true, tooManyGroups(b.Name)
 	default:
 		return e.openCursor(b, g), nil
 	}
