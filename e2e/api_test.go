@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cubbymq/cubby/e2e/harness"
+	"github.com/cubbymq/cubby/internal/waittest"
 )
 
 const (
@@ -90,11 +91,4 @@ func awaitConsumers(t *testing.T, b *harness.Broker, count int) {
 	})
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("it never came true that %s", what)
-		}
-	}
-}
+var eventually = waittest.Until

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/cubbymq/cubby/internal/waittest"
 )
 
 // patience bounds every wait. Reaching it means a hang, not a slow machine.
@@ -121,12 +123,4 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// eventually waits for something that cannot be awaited otherwise.
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v in vain until %s", patience, what)
-		}
-	}
-}
+var eventually = waittest.Until

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/coder/websocket"
 	"google.golang.org/grpc"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/frontend/mqtt/packet"
 	pb "github.com/cubbymq/cubby/internal/pb/rocketmqpb"
+	"github.com/cubbymq/cubby/internal/waittest"
 )
 
 func startAllPorts(t *testing.T, cfg Config) *Server {
@@ -151,11 +151,4 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("it never came true that %s", what)
-		}
-	}
-}
+var eventually = waittest.Until

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/cubbymq/cubby/internal/store"
 	"github.com/cubbymq/cubby/internal/store/pgstore/pgtest"
+	"github.com/cubbymq/cubby/internal/waittest"
 )
 
 func ok(t *testing.T, err error) {
@@ -79,11 +79,4 @@ func count(t *testing.T, url, from string) (n int) {
 	return n
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("still waiting for " + what)
-		}
-	}
-}
+var eventually = waittest.Until
