@@ -119,26 +119,12 @@ func (s *laneSim) tell(format string, args ...any) {
 }
 
 func (s *laneSim) step() {
-	steps := []struct {
-		weight int
-		do     func()
-	}{
+	doOneOf(s.dice, []weighted{
 		{45, s.sendSome}, {2, s.sendBurst}, {14, s.supersedeOne}, {14, s.endOneHold},
 		{14, s.startOne}, {70, s.callOne}, {6, s.callWithNoName}, {60, s.settleSome}, {6, s.ackLate},
 		{3, s.leaveOne}, {3, s.stallOne}, {3, s.killOne}, {1, s.killLane}, {3, s.reviveOne}, {4, s.redeclareOne},
 		{14, s.changeRules}, {24, s.passTime}, {1, s.restartCleanly}, {2, s.cutPower}, {1, s.cutPowerWhileSorting},
-	}
-	total := 0
-	for _, step := range steps {
-		total += step.weight
-	}
-	roll := s.dice.IntN(total)
-	for _, step := range steps {
-		if roll -= step.weight; roll < 0 {
-			step.do()
-			return
-		}
-	}
+	})
 }
 
 func (s *laneSim) passTime() {

@@ -145,27 +145,13 @@ func (s *simulation) reach(state string, did bool) {
 }
 
 func (s *simulation) step() {
-	steps := []struct {
-		weight int
-		do     func()
-	}{
+	doOneOf(s.dice, []weighted{
 		{34, s.sendSome}, {14, s.supersedeOne}, {8, s.repeatOne},
 		{10, s.steerSome}, {10, s.withdrawOne}, {8, s.sendIfIdle}, {10, s.sendFenced},
 		{70, s.receiveSome}, {60, s.settleOne}, {8, s.subscribeOne}, {2, s.leaveOne},
 		{4, s.rewindOne}, {2, s.releaseOne}, {1, s.deleteOneMailbox}, {1, s.deleteOneGroup},
 		{20, s.passTime}, {1, s.restartCleanly}, {2, s.cutPower},
-	}
-	total := 0
-	for _, step := range steps {
-		total += step.weight
-	}
-	roll := s.dice.IntN(total)
-	for _, step := range steps {
-		if roll -= step.weight; roll < 0 {
-			step.do()
-			return
-		}
-	}
+	})
 }
 
 func (s *simulation) passTime() {
@@ -265,4 +251,24 @@ func (s *simulation) drain() {
 		s.repeat(s.sent[i])
 	}
 	s.compare()
+}
+
+// A weighted is a step of a simulation, and how likely it is.
+type weighted struct {
+	weight int
+	do     func()
+}
+
+func doOneOf(dice *rand.Rand, steps []weighted) {
+	total := 0
+	for _, step := range steps {
+		total += step.weight
+	}
+	roll := dice.IntN(total)
+	for _, step := range steps {
+		if roll -= step.weight; roll < 0 {
+			step.do()
+			return
+		}
+	}
 }
