@@ -89,6 +89,8 @@ func TestEveryFlippedBitIsNoticedBeforeItsRowIsUsed(t *testing.T) {
 		flipped[bit/8] ^= 1 << (bit % 8)
 		if got, err := decode(bytes.NewReader(flipped)); err == nil || !slices.Equal(got, few[:len(got)]) {
 			t.Errorf("bit %d: got %v and %v", bit, got, err)
+		} else if !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrCut) && !errors.Is(err, ErrNotBackup) {
+			t.Errorf("bit %d is not called damage: %v", bit, err)
 		}
 	}
 }

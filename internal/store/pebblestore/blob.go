@@ -75,10 +75,18 @@ func (f *blobFile) rescue(err error) {
 }
 
 func (g *guard) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
-	if file, err := g.rescued.Open(g.PathBase(name)); err == nil {
-		return file, nil
+	open := func() (vfs.File, error) {
+		if file, err := g.rescued.Open(g.PathBase(name)); err == nil {
+			return file, nil
+		}
+		return g.FS.Open(name, opts...)
 	}
-	return g.FS.Open(name, opts...)
+	if isBlob(name) {
+		if err := checkFooter(open, name); err != nil {
+			return nil, err
+		}
+	}
+	return open()
 }
 
 func (g *guard) Stat(name string) (vfs.FileInfo, error) {

@@ -51,6 +51,10 @@ func openEngine(env *environment) (*engine, error) {
 		}
 		return nil, err
 	}
+	if err := checkBlobs(e.db, env.root.sub(rowsDir)); err != nil {
+		_ = e.close()
+		return nil, err
+	}
 	return e, nil
 }
 

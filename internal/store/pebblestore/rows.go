@@ -72,10 +72,7 @@ func iterate(db *pebble.DB, opts *pebble.IterOptions, use func(*pebble.Iterator)
 	case err == nil:
 		return nil
 	case pebble.IsCorruptionError(err):
-		if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
-			return corruptf("%s: %w", info.Path, info.Details)
-		}
-		return corruptf("%w", err)
+		return explainDamage(err)
 	default:
 		return fmt.Errorf("read rows: %w", damagedIfMissing(err))
 	}

@@ -89,6 +89,15 @@ func TestAnUnusableIdentityIsRefused(t *testing.T) {
 		writeFile(t, disk, path, damaged)
 		wantError(t, tryOpen(disk), store.ErrCorrupt)
 	}
+	for bit := range 8 * bytes.IndexByte(good, '}') {
+		damaged := bytes.Clone(good)
+		damaged[bit/8] ^= 1 << (bit % 8)
+		if writeFile(t, disk, path, damaged); !bytes.EqualFold(damaged, good) { // JSON's names have no case
+			wantError(t, tryOpen(disk), store.ErrCorrupt, path)
+		}
+	}
+	must(t, disk.Remove(path))
+	wantError(t, tryOpen(disk), store.ErrCorrupt, path+" is missing")
 	writeFile(t, disk, path, good)
 	must(t, tryOpen(disk))
 }
