@@ -4,6 +4,7 @@ package pgtest
 
 import (
 	"path"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -30,6 +31,21 @@ func Database(t testing.TB) string {
 		}
 	})
 	return url
+}
+
+// Dump returns what pg_dump makes of a [Database], as statements that [Exec] can run.
+// It leaves out comments, psql's commands, and settings that an older server lacks.
+func Dump(t testing.TB, url string, options ...string) []byte {
+	t.Helper()
+	s, err := shared()
+	if err != nil {
+		t.Fatal(err)
+	}
+	dump, err := s.home.command(s.home.program("pg_dump"), append(options, "--inserts", "--no-owner", "--dbname="+url)...).Output()
+	if err != nil {
+		t.Fatal("pg_dump: ", err)
+	}
+	return regexp.MustCompile(`(?m)^(--.*|\\.*|SET .*|SELECT pg_catalog.set_config.*)?\n`).ReplaceAll(dump, nil)
 }
 
 // New starts a server for one test alone, which may stop it.
