@@ -95,7 +95,8 @@ func (c *compactor) ended(err error) {
 func (c *compactor) reclaim(db *pebble.DB, streams int) {
 	for c.await(c.quiet) && sleep(statsDelay, c.ctx.Done()) {
 		m := db.Metrics()
-		size := m.Table.Local.LiveSize + m.BlobFiles.Local.LiveSize
+		// BlobFiles.Local leaves out the files of an earlier run, and wraps round when those go.
+		size := m.Table.Local.LiveSize + m.BlobFiles.ValueSize
 		var err error
 		if garbage(m) >= max(minGarbage, size/4) {
 			for stream := 0; stream < streams && err == nil; stream++ {
@@ -112,13 +113,16 @@ func (c *compactor) reclaim(db *pebble.DB, streams int) {
 }
 
 // garbage estimates how much deleted data is on disk. Pebble's figures leave
-// out what a tombstone covers in the top level, so all of that is suspect.
+// out what a tombstone covers in the top level, so all of that is suspect. Below
+// it they count only tables, so those get their share of the blob files.
 func garbage(m *pebble.Metrics) uint64 {
 	if m.Keys.TombstoneCount == 0 {
 		return 0
 	}
 	top := uint64(m.Levels[0].AggregateSize())
-	return m.Table.Garbage.PointDeletionsBytesEstimate + m.Table.Garbage.RangeDeletionsBytesEstimate + top
+	below := m.Table.Garbage.PointDeletionsBytesEstimate + m.Table.Garbage.RangeDeletionsBytesEstimate
+	share := float64(below) / float64(max(m.Table.Local.LiveSize, 1))
+	return top + below + uint64(min(share, 1)*float64(m.BlobFiles.ValueSize))
 }
 
 // TrySchedule implements pebble.CompactionScheduler. It leaves every start to grant.

@@ -1,0 +1,66 @@
+package pebblestore_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cubbymq/cubby/internal/store"
+	"github.com/cubbymq/cubby/internal/store/pebblestore"
+	"github.com/cubbymq/cubby/internal/store/storetest"
+)
+
+// A store that has been in use has its rows below Pebble's top level, in files that several
+// shards share and that an earlier run may have written.
+func TestSpaceComesBackFromCompactedRows(t *testing.T) {
+	const n = 150
+	key := func(i int) []byte { return fmt.Appendf([]byte{store.Bulk}, "%04d", i) }
+	deletions := map[string]func(from, to int) (w store.Writes){
+		"rows": func(from, to int) (w store.Writes) {
+			for i := from; i < to; i++ {
+				w.Rows = append(w.Rows, store.Row{Key: key(i)})
+			}
+			return w
+		},
+		"small spans": func(from, to int) (w store.Writes) {
+			for i := from; i < to; i++ {
+				w.Clear = append(w.Clear, store.Span{Start: key(i), End: append(key(i), 0)})
+			}
+			return w
+		},
+		"one span": func(from, to int) store.Writes {
+			return store.Writes{Clear: []store.Span{{Start: key(from), End: key(to)}}}
+		},
+	}
+	for name, deletion := range deletions {
+		for _, restart := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " restart=", restart), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					disk := storetest.NewDisk()
+					opts := pebblestore.Options{FS: disk, Shards: 2, Memory: 4 << 20, SegmentBytes: 64 << 10}
+					r := startWith(t, disk, opts)
+					for i := range n {
+						r.put(0, string(key(i)), noise(i, 16<<10))
+						r.put(0, string(key(1000+i)), noise(i, 100))
+						r.put(1, string(key(i)), noise(i, 200))
+					}
+					must(t, r.shards[0].Checkpoint(0, deletion(n, n+1))) // which has everything compacted
+					time.Sleep(time.Minute)
+					if restart {
+						r.stop()
+						r = startWith(t, disk, opts)
+					}
+					for _, from := range []int{0, n / 2} {
+						must(t, r.shards[0].Checkpoint(0, deletion(from, from+n/2)))
+						time.Sleep(time.Minute)
+					}
+					r.wantRow(1, string(key(7)), noise(7, 200))
+					if used := disk.Used(rowsDir); used > 512<<10 {
+						t.Errorf("rows still take %d bytes", used)
+					}
+				})
+			})
+		}
+	}
+}
