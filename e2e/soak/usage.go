@@ -39,8 +39,8 @@ type gauge struct {
 // underLoad allows for requests under way and for caches that fill. The store may keep each
 // of its files open, and a backlog adds files.
 var underLoad = []gauge{
-	{"heap", func(u Usage) int64 { return u.Heap }, 6 * mebibyte},
-	{"resident memory", func(u Usage) int64 { return u.Resident }, 32 * mebibyte},
+	{"heap", func(u Usage) int64 { return u.Heap }, 4 * mebibyte},
+	{"resident memory", func(u Usage) int64 { return u.Resident }, 16 * mebibyte},
 	{"goroutines", func(u Usage) int64 { return u.Goroutines }, 30},
 	{"descriptors", func(u Usage) int64 { return u.Descriptors }, 15},
 	{"handles beyond one for each file", func(u Usage) int64 { return max(u.Handles-u.Files, 0) }, 5},
@@ -48,7 +48,7 @@ var underLoad = []gauge{
 
 // atRest allows for the journal's file and one spare, of 8 MiB each, and a third just begun.
 var atRest = []gauge{
-	{"heap", func(u Usage) int64 { return u.Heap }, 12 * mebibyte},
+	{"heap", func(u Usage) int64 { return u.Heap }, 5 * mebibyte},
 	{"goroutines", func(u Usage) int64 { return u.Goroutines }, 3},
 	{"descriptors", func(u Usage) int64 { return u.Descriptors }, 0},
 	{"handles", func(u Usage) int64 { return u.Handles }, 5},
