@@ -25,18 +25,18 @@ race:
 # What may need apt is installed first, one thing at a time, since apt has one lock.
 test-all:
 	$(MAKE) --no-print-directory --jobs 1 clients postgres mosquitto chromium
-	$(MAKE) --no-print-directory --jobs 2 test-cluster test test-clients test-browser test-mqttack test-docs test-nodes test-postgres test-bench
+	$(MAKE) --no-print-directory --jobs 2 test-cluster test-soak test test-clients test-browser test-mqttack test-docs test-nodes test-postgres test-bench
 	$(MAKE) --no-print-directory test-faults
 
 lint: lint-go lint-bench lint-clients
 
 lint-go: $(GOLANGCI)
-	go vet -tags browser,clients,postgres,release ./...
-	$(GOLANGCI) run --build-tags browser,clients,postgres,release ./...
+	go vet -tags browser,clients,postgres,soak,release ./...
+	$(GOLANGCI) run --build-tags browser,clients,postgres,soak,release ./...
 	$(GOLANGCI) run --build-tags postgres,unfenced ./internal/store/pgstore/...
 	go mod tidy -diff
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-include browser.mk clients.mk mqtt.mk postgres.mk bench.mk release.mk
+include browser.mk clients.mk mqtt.mk postgres.mk bench.mk release.mk soak.mk
