@@ -35,6 +35,9 @@ type table struct {
 	applied, flushed []stamp // by stream
 	pending          []pendingBatch
 	pendingBytes     int64
+	// The first reviewed of pending were not on disk when flushed was reviewedAt.
+	reviewed   int
+	reviewedAt []stamp
 
 	crowded  bool  // Pebble's top level is too deep
 	waiters  int   // checkpoints that wait for a flush
@@ -234,7 +237,10 @@ func (t *table) review() (backlog, error) {
 	copy(t.flushed, stamps)
 	t.witness.noteRows(t.flushed)
 	before := t.pendingBytes
-	t.pending = slices.DeleteFunc(t.pending, func(b pendingBatch) bool {
+	if !slices.Equal(t.reviewedAt, t.flushed) {
+		t.reviewed, t.reviewedAt = 0, slices.Clone(t.flushed)
+	}
+	kept := slices.DeleteFunc(t.pending[t.reviewed:], func(b pendingBatch) bool {
 		durable := b.serial <= t.flushed[b.stream].serial
 		if durable {
 			if t.pendingBytes -= b.cost(); b.copied {
@@ -243,6 +249,8 @@ func (t *table) review() (backlog, error) {
 		}
 		return durable
 	})
+	t.reviewed += len(kept)
+	t.pending = t.pending[:t.reviewed]
 	if t.pendingBytes < before || t.crowded != crowded {
 		t.crowded = crowded
 		t.changed.Broadcast()
