@@ -40,12 +40,8 @@ func (job consumersJob) do(ctx context.Context, _ *Broker, d *desk) (page consum
 	if err := d.sync(ctx); err != nil {
 		return page, err
 	}
-	byName := map[string]Consumer{}
-	for _, status := range d.pool.Statuses() {
-		byName[status.Name] = status
-	}
-	page.Consumers, page.Next, err = pageOf(byName, job.Page, func(c Consumer) Consumer { return c })
-	return page, err
+	names, next, err := namesOn(job.Page, d.pool.Roll)
+	return consumerPage{d.pool.Statuses(names), next}, err
 }
 
 // Heartbeat keeps one of the caller's consumers present in the groups of that name, on any topic.

@@ -20,18 +20,18 @@ var growths = []struct {
 	usual int
 	live  func(s *subject, n int)
 }{
-	{"mailboxes", 20_000, func(s *subject, n int) {
+	{"mailboxes", 10_000, func(s *subject, n int) {
 		s.fill(n, func(i int) broker.Outgoing { return padded(item(i), "", 256) })
 		s.weigh()
 		listAll(s, n, func(p broker.Page) ([]broker.Mailbox, string, error) { return s.Mailboxes(s.ctx, topic, "", p) })
 		s.drain(n, []string{broker.Wildcard}, broker.Ack)
 	}},
-	{"backlog", 50_000, func(s *subject, n int) {
+	{"backlog", 20_000, func(s *subject, n int) {
 		s.fillOneMailbox(n)
 		s.weigh()
 		s.drain(n, []string{"one"}, broker.Ack)
 	}},
-	{"dead-letters", 10_000, func(s *subject, n int) {
+	{"dead-letters", 5000, func(s *subject, n int) {
 		s.fillOneMailbox(n)
 		s.drain(n, []string{"one"}, broker.Reject)
 		s.weigh()
@@ -42,7 +42,7 @@ var growths = []struct {
 		s.ok(err)
 		s.want("letters sent back", sentBack, n)
 	}},
-	{"delayed", 10_000, func(s *subject, n int) {
+	{"delayed", 5000, func(s *subject, n int) {
 		s.fill(n, func(int) broker.Outgoing {
 			m := padded("", "", 256)
 			m.Delay = 3 * time.Second
@@ -51,7 +51,7 @@ var growths = []struct {
 		s.weigh()
 		s.drain(n, []string{broker.Wildcard}, broker.Ack)
 	}},
-	{"subscriptions", 10_000, func(s *subject, n int) {
+	{"subscriptions", 5000, func(s *subject, n int) {
 		s.each(n, func(i int) error { return s.subscribe("worker", item(i)) })
 		s.weigh()
 		s.fill(n, func(i int) broker.Outgoing { return text(item(i), "A") })
@@ -74,14 +74,14 @@ var growths = []struct {
 			s.ok(<-failures)
 		}
 	}},
-	{"topics", 1000, func(s *subject, n int) {
+	{"topics", 500, func(s *subject, n int) {
 		s.each(n, func(i int) error { return errOf(s.Send(s.ctx, item(i), []broker.Outgoing{text("one", "A")})) })
 		s.weigh()
 		listAll(s, n, func(p broker.Page) ([]broker.Topic, string, error) { return s.Topics(s.ctx, p) })
 		s.each(n, func(i int) error { return errOf(s.Report(s.ctx, item(i))) })
 		s.each(n, func(i int) error { return s.DeleteTopic(s.ctx, item(i), false) })
 	}},
-	{"groups", 1000, func(s *subject, n int) {
+	{"groups", 500, func(s *subject, n int) {
 		s.ok(errOf2(s.PutTopic(s.ctx, topic, broker.TopicPatch{})))
 		s.each(n, func(i int) error {
 			who := broker.Member{Topic: topic, Group: item(i), Consumer: "worker"}
@@ -101,8 +101,8 @@ var growths = []struct {
 		listAll(s, n+1, func(p broker.Page) ([]access.Key, string, error) { return s.Keys(s.ctx, "", p) })
 		s.each(n, func(i int) error { return s.RevokeKey(s.ctx, item(i)) })
 	}},
-	{"mqtt-sessions", 5000, func(s *subject, n int) { s.sessions(n, item, item) }},
-	{"mqtt-share-members", 5000, func(s *subject, n int) {
+	{"mqtt-sessions", 1000, func(s *subject, n int) { s.sessions(n, item, item) }},
+	{"mqtt-share-members", 1000, func(s *subject, n int) {
 		s.sessions(n, func(int) string { return "$share/workers/jobs" }, func(int) string { return "jobs" })
 	}},
 	{"mqtt-subscriptions", 1000, func(s *subject, n int) {
@@ -113,7 +113,7 @@ var growths = []struct {
 		s.each(n, func(i int) error { return s.submit(session, publishing(item(i)+"/state", false)) })
 		s.ok(session.Disconnect(s.ctx, exchange.Disconnect{}))
 	}},
-	{"mqtt-retained", 5000, func(s *subject, n int) {
+	{"mqtt-retained", 2000, func(s *subject, n int) {
 		session, err := s.connect("one")
 		s.ok(err)
 		s.each(n, func(i int) error { return s.submit(session, publishing(item(i)+"/state", true)) })

@@ -17,8 +17,8 @@ type overview struct {
 
 func (d *desk) overview() overview {
 	o := overview{map[string]int{}, d.planning.plan.Load()}
-	for _, c := range d.pool.Statuses() {
-		o.Consumers[c.Lane]++
+	for _, name := range d.pool.Roll {
+		o.Consumers[name]++
 	}
 	return o
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -27,20 +28,35 @@ func (p Page) limit() (int, error) {
 	return limit, checkCount(fault.InvalidArgument, "limit", limit, 1, MaxBatch)
 }
 
-// pageOf describes one page of a map, in order of name.
-func pageOf[V, T any](all map[string]V, page Page, describe func(V) T) (items []T, next string, err error) {
+// namesOn picks one page from names that come in no order. It sorts only those that may be on it.
+func namesOn[V any](page Page, all iter.Seq2[string, V]) (names []string, next string, err error) {
 	limit, err := page.limit()
 	if err != nil {
 		return nil, "", err
 	}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return name <= page.After })
-	if len(names) > limit {
-		names, next = names[:limit], names[limit-1]
+	cut := func() {
+		if slices.Sort(names); len(names) > limit {
+			names, next = names[:limit], names[limit-1]
+		}
 	}
+	for name := range all {
+		if name > page.After && (next == "" || name < next) {
+			if names = append(names, name); len(names) == 2*limit {
+				cut()
+			}
+		}
+	}
+	cut()
+	return names, next, nil
+}
+
+// pageOf describes one page of a map, in order of name.
+func pageOf[V, T any](all map[string]V, page Page, describe func(V) T) (items []T, next string, err error) {
+	names, next, err := namesOn(page, maps.All(all))
 	for _, name := range names {
 		items = append(items, describe(all[name]))
 	}
-	return items, next, nil
+	return items, next, err
 }
 
 // shardRange asks each shard for one more than the page holds, which tells a

@@ -167,13 +167,25 @@ type Status struct {
 	LastSeen      time.Time
 }
 
-// Statuses describes the named consumers, in no order.
-func (p *Pool) Statuses() []Status {
+// Roll yields the name and lane of each named consumer, in no order. The pool is locked meanwhile.
+func (p *Pool) Roll(yield func(name, lane string) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, c := range p.consumers {
+		if c.lastSeen != 0 && !IsUnnamed(name) && !yield(name, c.laneOrDefault()) {
+			return
+		}
+	}
+}
+
+// Statuses describes those of some consumers that are present.
+func (p *Pool) Statuses(names []string) []Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var all []Status
-	for _, c := range p.consumers {
-		if c.lastSeen == 0 || IsUnnamed(c.Name) {
+	for _, name := range names {
+		c := p.consumers[name]
+		if c == nil || c.lastSeen == 0 {
 			continue
 		}
 		status := Status{Name: c.Name, Lane: c.laneOrDefault(), Push: c.push, Wildcard: p.isWildcard(c), InFlight: c.leases, LastSeen: c.lastSeen.Std()}

@@ -173,18 +173,23 @@ func (e *loop) snapshot() *snapshot {
 }
 
 func (e *loop) saveShardRows() {
-	saveIfChanged := func(k key, layout func(*codec.Coder), saved *[]byte) {
-		if row := codec.Encode(layout); !bytes.Equal(row, *saved) {
-			*saved = row
-			e.putRow(k, row)
+	// Most topics and groups have not changed, and those allocate nothing.
+	scratch := codec.NewWriter(nil)
+	saveIfChanged := func(rows func() key, id uint64, saved *[]byte) {
+		row := scratch.Buffer()
+		if scratch.Reset(row[:0]); !bytes.Equal(row, *saved) {
+			*saved = bytes.Clone(row)
+			e.putRow(rows().id(id), *saved)
 		}
 	}
 	for _, t := range e.topics {
-		saveIfChanged(topicRowsKey().id(uint64(t.ID)), t.code, &t.saved)
+		t.code(scratch)
+		saveIfChanged(topicRowsKey, uint64(t.ID), &t.saved)
 	}
 	for _, g := range e.groups {
 		e.dropSpentLanes(g)
-		saveIfChanged(groupRowsKey().id(uint64(g.ID)), g.code, &g.saved)
+		g.code(scratch)
+		saveIfChanged(groupRowsKey, uint64(g.ID), &g.saved)
 		for l := range g.lists() {
 			e.saveAgenda(l.list)
 		}
