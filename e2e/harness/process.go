@@ -60,6 +60,9 @@ func launch(t testing.TB, tags string, env []string, args ...string) *Process {
 	return p
 }
 
+// PID returns the id of the process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Stdout returns what the process has printed so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
