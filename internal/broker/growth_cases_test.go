@@ -36,9 +36,9 @@ var growths = []struct {
 		s.drain(n, []string{"one"}, broker.Reject)
 		s.weigh()
 		listAll(s, n, func(p broker.Page) ([]broker.DeadLetter, string, error) {
-			return s.DeadLetters(s.ctx, topic, "agents", broker.DeadFilter{}, p)
+			return s.DeadLetters(s.ctx, topic, "agents", broker.DeadFilter{Mailbox: broker.Wildcard}, p)
 		})
-		sentBack, err := s.Redrive(s.ctx, topic, "agents", broker.DeadFilter{})
+		sentBack, err := s.Redrive(s.ctx, topic, "agents", broker.DeadFilter{Mailbox: broker.Wildcard})
 		s.ok(err)
 		s.want("letters sent back", sentBack, n)
 	}},
@@ -213,7 +213,8 @@ func publishing(name string, retain bool) exchange.Request {
 // sessions has n subscribe, and each publish a message and take one.
 func (s *subject) sessions(n int, filter, name func(i int) string) {
 	go func() { // as the front end does; without it the sessions would be taken for disconnected
-		for b, ctx := s.Broker, s.ctx; errOf(b.WatchSessions(ctx, nil)) == nil; {
+		for err := error(nil); err == nil; {
+			_, err = s.WatchSessions(s.ctx, nil)
 		}
 	}()
 	sessions := make([]*broker.Session, n)

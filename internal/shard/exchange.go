@@ -21,6 +21,7 @@ type exchanging struct {
 	*exchange.Exchange
 	// watchers has the open call of each host.
 	watchers map[string]watcher
+	chunks   queueChunks
 }
 
 type watcher struct {
@@ -45,7 +46,7 @@ func (e *loop) restoreExchange() error {
 	if e.ID != ExchangeShard {
 		return nil
 	}
-	e.exchange = exchanging{exchange.New(exchangeRows{e}, e.now), map[string]watcher{}}
+	e.exchange = exchanging{Exchange: exchange.New(exchangeRows{e}, e.now), watchers: map[string]watcher{}}
 	start := exchangeKey(nil)
 	return e.rows.view(store.Span{Start: start, End: exchangeKey(exchange.Resident)}).read(e.journal, func(k, value []byte) (bool, error) {
 		if err := e.exchange.Restore(k[len(start):], bytes.Clone(value)); err != nil {
@@ -153,7 +154,10 @@ func (cmd SessionTrade) try(e *loop, c *call, result *exchange.Traded, read map[
 		if chunk, _ := e.rows.lookup(exchangeKey(k)); chunk != nil {
 			return chunk
 		}
-		return read[string(exchangeKey(k))]
+		if chunk := read[string(exchangeKey(k))]; chunk != nil {
+			return chunk
+		}
+		return e.exchange.chunks.rows[string(exchangeKey(k))]
 	})
 	missing, isMissing := errors.AsType[*exchange.Missing](err)
 	if !isMissing {
@@ -172,10 +176,32 @@ func (cmd SessionTrade) try(e *loop, c *call, result *exchange.Traded, read map[
 			read[string(k)], room = bytes.Clone(value), room-len(value)
 			return room > 0
 		})
-	}, func() { cmd.try(e, c, result, read) })
+	}, func() {
+		e.exchange.chunks.keep(read)
+		cmd.try(e, c, result, read)
+	})
 }
 
 // SessionFigures is [exchange.Exchange.Figures].
 type SessionFigures struct{}
 
 func (SessionFigures) run(e *loop, _ *call, result *exchange.Figures) { *result = e.exchange.Figures() }
+
+// queueChunks has the chunks of MQTT queues that were lately read ahead, so that a trade which
+// takes one message does not read them all again. A chunk never changes.
+type queueChunks struct {
+	rows  map[string][]byte
+	bytes int
+}
+
+func (q *queueChunks) keep(read map[string][]byte) {
+	const mostBytes, rowOverhead = 16 * exchangeReadAhead, 96
+	if q.rows == nil || q.bytes > mostBytes {
+		*q = queueChunks{rows: map[string][]byte{}}
+	}
+	for k, chunk := range read {
+		if q.rows[k] == nil && chunk != nil && len(chunk) < exchangeReadAhead {
+			q.rows[k], q.bytes = chunk, q.bytes+len(chunk)+rowOverhead
+		}
+	}
+}
