@@ -62,7 +62,11 @@ type Client struct {
 }
 
 // An Option changes how [New] connects.
-type Option func(*options)
+type Option interface{ apply(*options) }
+
+type option func(*options)
+
+func (o option) apply(to *options) { o(to) }
 
 type options struct {
 	transport                    credentials.TransportCredentials
@@ -74,7 +78,7 @@ type options struct {
 // WithTLS encrypts the connection. A nil config means the defaults, which trust the
 // system's certificate authorities.
 func WithTLS(config *tls.Config) Option {
-	return func(o *options) { o.transport = credentials.NewTLS(config) }
+	return option(func(o *options) { o.transport = credentials.NewTLS(config) })
 }
 
 // New returns a client for the host:port of a broker's gRPC port. It connects
@@ -84,8 +88,8 @@ func WithTLS(config *tls.Config) Option {
 // DNS name that has several. The client then goes on while any of them serves.
 func New(address string, opts ...Option) (*Client, error) {
 	o := options{transport: insecure.NewCredentials(), lookUp: net.DefaultResolver.LookupHost, sendPatience: sendPatience, rejoinPatience: rejoinPatience}
-	for _, apply := range opts {
-		apply(&o)
+	for _, opt := range opts {
+		opt.apply(&o)
 	}
 	nodes, err := parseNodes(address, o.lookUp)
 	if err != nil {

@@ -18,7 +18,7 @@ const fetchPatience = 30 * time.Second
 // WithKey signs in with a key and its secret. The secret can be read on the network
 // unless the client also has [WithTLS].
 func WithKey(id, secret string) Option {
-	return func(o *options) { o.identity = &identity{header: basic(id, secret)} }
+	return option(func(o *options) { o.identity = &identity{header: basic(id, secret)} })
 }
 
 // WithToken signs in with the tokens that fetch returns. It is called, one call at a
@@ -30,7 +30,7 @@ func WithKey(id, secret string) Option {
 // An error from fetch counts as a broker that is out of reach, so it is called again.
 // To end the calls that wait for it instead, return an [*Error] with CodeUnauthenticated.
 func WithToken(fetch func(ctx context.Context) (string, error)) Option {
-	return func(o *options) { o.identity = &identity{fetch: fetch, turn: make(chan struct{}, 1)} }
+	return option(func(o *options) { o.identity = &identity{fetch: fetch, turn: make(chan struct{}, 1)} })
 }
 
 func basic(user, password string) string {

@@ -25,31 +25,31 @@ var (
 
 // The values of [Error.Code] that a program is likely to act on. There are others.
 const (
-	CodeInvalidArgument      = string(fault.InvalidArgument)      // the call is wrong as it stands
-	CodeInvalidFilter        = string(fault.InvalidFilter)        // a filter or a rule's match does not compile
-	CodeWrongTopicType       = string(fault.WrongType)            // a topic of that type does not do this
-	CodeUnauthenticated      = string(fault.Unauthenticated)      // the key or token is missing, wrong, revoked or expired
-	CodeForbidden            = string(fault.Forbidden)            // it is good, but has no grant for this
-	CodeTopicNotFound        = string(fault.TopicNotFound)        // the topic is missing and was not created
-	CodeGroupNotFound        = string(fault.GroupNotFound)        // the group is missing, or was deleted
-	CodeIDConflict           = string(fault.IDConflict)           // the id was used for a different message
-	CodeEarlierRefused       = string(fault.EarlierRefused)       // storing the message would have left a hole
-	CodeReplaced             = string(fault.Replaced)             // another consumer took this one's name
-	CodeFilterConflict       = string(fault.FilterConflict)       // the lane's other consumers have another filter
-	CodeTooLate              = string(fault.TooLate)              // the message is past recalling, withdrawing or cancelling
-	CodeBusy                 = string(fault.Busy)                 // the group that IfIdle names has work in the mailbox
-	CodeFenced               = string(fault.Fenced)               // the delivery that Fence names is stale or superseded
-	CodeTooManySteers        = string(fault.TooManySteers)        // 64 are waiting in the mailbox
-	CodeMessageNotFound      = string(fault.MessageNotFound)      // the mailbox stores nothing at that offset
-	CodeMessageTooLarge      = string(fault.MessageTooLarge)      // the message is over the size limit
-	CodeMailboxFull          = string(fault.MailboxFull)          // the mailbox is at its quota
-	CodeTooManyMailboxes     = string(fault.TooManyMailboxes)     // the topic is at its quota
-	CodeTooManySubscriptions = string(fault.TooManySubscriptions) // the consumer names too many mailboxes
-	CodeRateLimited          = string(fault.RateLimited)          // the key is at its rate_limit or max_connections
-	CodeOverloaded           = string(fault.Overloaded)           // the broker has too much to do
-	CodeDiskFull             = string(fault.DiskFull)             // the broker has no space
-	CodeUnavailable          = string(fault.Unavailable)          // nothing was done, and a retry is safe
-	CodeOutcomeUnknown       = string(fault.OutcomeUnknown)       // it may or may not have been done
+	CodeInvalidArgument      = "invalid_argument"       // the call is wrong as it stands
+	CodeInvalidFilter        = "invalid_filter"         // a filter or a rule's match does not compile
+	CodeWrongTopicType       = "wrong_topic_type"       // a topic of that type does not do this
+	CodeUnauthenticated      = "unauthenticated"        // the key or token is missing, wrong, revoked or expired
+	CodeForbidden            = "forbidden"              // it is good, but has no grant for this
+	CodeTopicNotFound        = "topic_not_found"        // the topic is missing and was not created
+	CodeGroupNotFound        = "group_not_found"        // the group is missing, or was deleted
+	CodeIDConflict           = "id_conflict"            // the id was used for a different message
+	CodeEarlierRefused       = "earlier_refused"        // storing the message would have left a hole
+	CodeReplaced             = "replaced"               // another consumer took this one's name
+	CodeFilterConflict       = "filter_conflict"        // the lane's other consumers have another filter
+	CodeTooLate              = "too_late"               // the message is past recalling, withdrawing or cancelling
+	CodeBusy                 = "busy"                   // the group that IfIdle names has work in the mailbox
+	CodeFenced               = "fenced"                 // the delivery that Fence names is stale or superseded
+	CodeTooManySteers        = "too_many_steers"        // 64 are waiting in the mailbox
+	CodeMessageNotFound      = "message_not_found"      // the mailbox stores nothing at that offset
+	CodeMessageTooLarge      = "message_too_large"      // the message is over the size limit
+	CodeMailboxFull          = "mailbox_full"           // the mailbox is at its quota
+	CodeTooManyMailboxes     = "too_many_mailboxes"     // the topic is at its quota
+	CodeTooManySubscriptions = "too_many_subscriptions" // the consumer names too many mailboxes
+	CodeRateLimited          = "rate_limited"           // the key is at its rate_limit or max_connections
+	CodeOverloaded           = "overloaded"             // the broker has too much to do
+	CodeDiskFull             = "disk_full"              // the broker has no space
+	CodeUnavailable          = "unavailable"            // nothing was done, and a retry is safe
+	CodeOutcomeUnknown       = "outcome_unknown"        // it may or may not have been done
 )
 
 // An Error is a refusal by the broker, or a failure to reach it.

@@ -9,10 +9,14 @@ const WindowMessages = windowMessages
 const MaxUntold = maxUntold
 
 // WithSendPatience shortens the time for which a message is tried.
-func WithSendPatience(d time.Duration) Option { return func(o *options) { o.sendPatience = d } }
+func WithSendPatience(d time.Duration) Option {
+	return option(func(o *options) { o.sendPatience = d })
+}
 
 // WithRejoinPatience shortens the time for which a consumer waits for its lane.
-func WithRejoinPatience(d time.Duration) Option { return func(o *options) { o.rejoinPatience = d } }
+func WithRejoinPatience(d time.Duration) Option {
+	return option(func(o *options) { o.rejoinPatience = d })
+}
 
 // Trouble returns why the consumer has no stream.
 func (c *Consumer) Trouble() error { return c.trouble() }
@@ -25,7 +29,9 @@ func (c *Consumer) Mailboxes() int {
 }
 
 // WithLookUp stands in for DNS.
-func WithLookUp(f lookUp) Option { return func(o *options) { o.lookUp = f } }
+func WithLookUp(f lookUp) Option {
+	return option(func(o *options) { o.lookUp = f })
+}
 
 // Trouble returns why the client's sends have no stream.
 func (c *Client) Trouble() error { return c.sender.trouble() }

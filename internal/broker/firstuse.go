@@ -119,7 +119,7 @@ func (b *Broker) useGroup(ctx context.Context, topic, name string, wildcard bool
 // for someone to decide the type, and returns nil if nobody does in time.
 func (b *Broker) joinGroup(ctx context.Context, topic, name string, names []string, wait time.Duration) (*group, error) {
 	var err error
-	if hasNamed(names) {
+	if HasNamed(names) {
 		err = b.useLiteTopic(ctx, topic)
 	} else if _, err = b.findTopic(topic); err != nil && b.mayOpenDLQ(topic) {
 		err = b.openDLQ(ctx, topic)
@@ -135,7 +135,8 @@ func (b *Broker) joinGroup(ctx context.Context, topic, name string, names []stri
 	return b.useGroup(ctx, topic, name, slices.Contains(names, Wildcard))
 }
 
-func hasNamed(names []string) bool {
+// HasNamed reports whether a subscription names a mailbox, which only a lite topic allows.
+func HasNamed(names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return name != Wildcard })
 }
 

@@ -21,7 +21,8 @@ type Fallback = lane.Fallback
 
 // A RulePatch makes a [Rule], or changes one.
 type RulePatch struct {
-	// Name is the lane. Only a group's list of rules needs it.
+	// Name is the lane. Only a group's list of rules needs it. Elsewhere it lets a rule be
+	// copied from that list, but not to another lane.
 	Name     string
 	Match    patch.Field[string]
 	Percent  patch.Field[float64]
@@ -45,6 +46,9 @@ func (p *RulePatch) rule(name string) (Rule, error) {
 }
 
 func (p *RulePatch) apply(r *Rule) error {
+	if p.Name != "" && p.Name != r.Name {
+		return fault.New(fault.InvalidLane, "the rule is named %s, but the lane is %s", quote(p.Name), quote(r.Name))
+	}
 	p.Match.Apply(&r.Match, "")
 	p.Percent.Apply(&r.Percent, defaultRule.Percent)
 	p.Fallback.Apply(&r.Fallback, defaultRule.Fallback)

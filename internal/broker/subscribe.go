@@ -55,7 +55,7 @@ func (b *Broker) Subscribe(ctx context.Context, who Member, action SubscribeActi
 			return nil // there is nothing to drop
 		}
 	}
-	if _, err := b.findTopic(who.Topic); err != nil || hasNamed(names) {
+	if _, err := b.findTopic(who.Topic); err != nil || HasNamed(names) {
 		if err := b.useLiteTopic(ctx, who.Topic); err != nil {
 			return err
 		}

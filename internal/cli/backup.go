@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/cubbymq/cubby/internal/backup"
 )
@@ -56,7 +55,7 @@ disk. It holds every message, unencrypted. 'cubby restore' loads it.`,
 func (c *client) backupTo(ctx context.Context, path string, replace bool) (report backupReport, err error) {
 	report.File = path
 	if path == "-" {
-		if term.IsTerminal(int(os.Stdout.Fd())) {
+		if isTerminal(os.Stdout) {
 			return report, usagef("a backup is not text: send standard output to a file or a pipe")
 		}
 		err = c.download(ctx, c.out, &report)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"strings"
 	"time"
 
@@ -50,7 +49,7 @@ A key needs admin on the topics bench-*. An https --server implies TLS for --grp
   cubby bench --consume --messages 1000000 --in-flight 10000
   cubby bench --consume --rate 1000 --messages 10000 --json`,
 	}
-	parsedFlag(cmd, &b.grpc, "grpc", "127.0.0.1:8081", parseDial, "`host:port` of the same broker's gRPC port")
+	parsedFlag(cmd, &b.grpc, "grpc", defaultGRPC, parseDial, "`host:port` of the same broker's gRPC port")
 	bindVariable(cmd.Flags().Lookup("grpc"))
 	parsedFlag(cmd, &b.Messages, "messages", "100000", atLeast(1), "`number` of messages to send")
 	parsedFlag(cmd, &b.Mailboxes, "mailboxes", "10000", within(1, maxBenchMailboxes), "`number` of mailboxes, which take turns")
@@ -62,16 +61,6 @@ A key needs admin on the topics bench-*. An https --server implies TLS for --grp
 		b.client, b.Topic, b.Mailboxes = c, "bench-"+strings.ToLower(rand.Text()[:12]), min(b.Mailboxes, b.Messages)
 		return b.run(interruptible(ctx))
 	})
-}
-
-func within(least, most int) func(string) (int, error) {
-	return func(text string) (int, error) {
-		n, err := atLeast(least)(text)
-		if err != nil || n > most {
-			return 0, fmt.Errorf("use a whole number from %d to %d", least, most)
-		}
-		return n, nil
-	}
 }
 
 func parseBodySize(text string) (int, error) {
@@ -93,7 +82,7 @@ func (b *bench) run(ctx context.Context) error {
 	// Ctrl-C cuts neither request short, which could leave the topic behind.
 	steady := context.WithoutCancel(ctx)
 	settings := map[string]string{"description": "made by cubby bench, and safe to delete"}
-	if _, err := b.exchange(steady, http.MethodPut, topicPath(b.Topic), settings, nil); err != nil {
+	if err := b.put(steady, topicPath(b.Topic), settings, nil); err != nil {
 		return err
 	}
 	err := unlessFinished(b.measure(ctx))
@@ -113,7 +102,7 @@ func (b *bench) measure(ctx context.Context) error {
 		return err
 	}
 	if b.Consume {
-		if _, err := b.exchange(ctx, http.MethodPut, groupPath(b.Topic, load.Group), struct{}{}, nil); err != nil {
+		if err := b.put(ctx, groupPath(b.Topic, load.Group), struct{}{}, nil); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,6 +22,7 @@ import (
 
 const (
 	defaultHTTP   = "127.0.0.1:8080"
+	defaultGRPC   = "127.0.0.1:8081"
 	defaultServer = "http://" + defaultHTTP
 
 	// callTimeout bounds every request but an event stream and a backup.
@@ -179,20 +179,4 @@ func (c *client) put(ctx context.Context, path string, request, reply any) error
 func (c *client) delete(ctx context.Context, path string) error {
 	_, err := c.exchange(ctx, http.MethodDelete, path, nil, nil)
 	return err
-}
-
-const topicsPath = "/v1/topics"
-
-func topicPath(topic string) string { return topicsPath + "/" + segment(topic) }
-
-func mailboxPath(topic, name string) string { return topicPath(topic) + "/mailboxes/" + segment(name) }
-
-func groupPath(topic, name string) string { return topicPath(topic) + "/groups/" + segment(name) }
-
-// segment escapes a name so that it stays one step of a path, even if it is "..".
-func segment(name string) string {
-	if strings.Trim(name, ".") == "" {
-		return strings.Repeat("%2E", len(name))
-	}
-	return url.PathEscape(name)
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 )
 
 // A progress is a bar on standard error, or nothing if that is not a terminal. One
@@ -14,7 +13,7 @@ type progress struct{ bar *progressbar.ProgressBar }
 
 // progress starts a bar. A total of -1 is not known.
 func (p *printer) progress(total int64, style ...progressbar.Option) progress {
-	if file, ok := p.err.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+	if file, ok := p.err.(*os.File); !ok || !isTerminal(file) {
 		return progress{}
 	}
 	return progress{progressbar.NewOptions64(total, append(style,

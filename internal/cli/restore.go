@@ -64,15 +64,12 @@ before you have looked. 'cubby topic resume --all' resumes it.`,
 }
 
 func (r *restore) run(ctx context.Context, path string) error {
-	input, name := os.Stdin, "standard input"
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		input, name = file, path
-	} else if isTerminal(input) {
+	input, name, err := openInput(path)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	if isTerminal(input) {
 		return usagef("a backup cannot be typed: name a file, or pipe one in")
 	}
 	report, err := r.load(ctx, input, name)

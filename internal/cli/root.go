@@ -16,7 +16,7 @@ var password = regexp.MustCompile(`(://[^\s:/]*:)\S*(@)|(password=)[^\s&"]*`)
 // Main runs the command that the process was started with, and returns its exit code.
 func Main() int {
 	cobra.EnableCommandSorting = false
-	root := newRoot()
+	root := NewRoot()
 	accepted := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		if err := readEnvironment(cmd.Flags()); err != nil {
@@ -47,7 +47,8 @@ func Main() int {
 	return code
 }
 
-func newRoot() *cobra.Command {
+// NewRoot returns the tree of commands.
+func NewRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "cubby",
 		Short: "A message broker with durable mailboxes",

@@ -3,12 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -78,28 +76,6 @@ func typeFlags(cmd *cobra.Command, m *wire.Send) []string {
 	names := []string{"delay", "deliver-at", "priority", "transaction"}
 	cmd.MarkFlagsMutuallyExclusive(names...)
 	return names
-}
-
-// messageFlags declares the flags that describe one message, and returns their names.
-func messageFlags(cmd *cobra.Command, m *wire.Send) []string {
-	m.Properties = map[string]string{}
-	exactFlag(cmd, &m.Properties, "property", func(text string) (map[string]string, error) {
-		key, value, ok := strings.Cut(text, "=")
-		if _, repeated := m.Properties[key]; !ok || repeated {
-			return nil, errors.New("use key=value, once for each key")
-		}
-		m.Properties[key] = value
-		_, err := parseText(text)
-		return m.Properties, err
-	}, "a property as `key=value`; repeat it for more")
-	exactFlag(cmd, &m.Keys, "key", func(text string) ([]string, error) {
-		key, err := parseText(text)
-		return append(m.Keys, key), err
-	}, "a `key` of your own; repeat it for more")
-	exactFlag(cmd, &m.Tag, "tag", parseText, "a `label`")
-	exactFlag(cmd, &m.ID, "id", parseText, "the message's `id`; the broker makes one up if it is left out")
-	exactFlag(cmd, &m.RequestID, "request-id", parseText, "an `id` that makes a retry safe: a repeat gets the first result")
-	return append([]string{"property", "key", "tag", "id", "request-id"}, conditionFlags(cmd, m)...)
 }
 
 // sendOne reads standard input if body is nil.
@@ -190,15 +166,6 @@ func (c *client) readBody(mailbox string) ([]byte, error) {
 		return nil, fmt.Errorf("standard input holds more than the %d bytes that a body may have", broker.MaxMessageBytes)
 	}
 	return body, nil
-}
-
-func isTerminal(file *os.File) bool {
-	info, err := file.Stat()
-	if err != nil || info.Mode()&os.ModeCharDevice == 0 {
-		return false
-	}
-	null, err := os.Stat(os.DevNull)
-	return err != nil || !os.SameFile(info, null)
 }
 
 // payload spells a large body in base64, because escapes can make text six

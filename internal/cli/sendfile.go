@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"os"
 
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
@@ -19,15 +17,11 @@ import (
 const maxFileBytes = 256 << 20
 
 func (c *client) sendFile(ctx context.Context, topic, path string) error {
-	input, name := os.Stdin, "standard input"
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		input, name = file, path
+	input, name, err := openInput(path)
+	if err != nil {
+		return err
 	}
+	defer input.Close()
 	data, err := io.ReadAll(io.LimitReader(input, maxFileBytes+1))
 	if err != nil {
 		return err
@@ -114,10 +108,7 @@ func (u *upload) send(ctx context.Context, batch []entry) ([]wire.BatchResult, e
 	)
 	for i, e := range batch {
 		if line, held := u.refusedAt[e.mailbox]; held {
-			results[i].Error = &wire.Problem{
-				Type: "about:blank", Title: "Conflict", Status: http.StatusConflict, Code: fault.EarlierRefused,
-				Detail: fmt.Sprintf("held back because line %d was refused", line),
-			}
+			results[i].Error = wire.NewProblem(&fault.Error{Code: fault.EarlierRefused, Message: fmt.Sprintf("held back because line %d was refused", line)})
 			continue
 		}
 		messages, places = append(messages, e.json), append(places, i)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"net"
 	"strconv"
 	"strings"
 	"time"
@@ -15,14 +14,9 @@ import (
 
 	"github.com/cubbymq/cubby/internal/cluster"
 	"github.com/cubbymq/cubby/internal/duration"
-	"github.com/cubbymq/cubby/internal/frontend/httpapi"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt"
-	"github.com/cubbymq/cubby/internal/frontend/rocketmq"
 	"github.com/cubbymq/cubby/internal/server"
 )
-
-// minMemory catches a size given without its unit.
-const minMemory = 8 << 20
 
 func serveCommand() *cobra.Command {
 	var (
@@ -78,15 +72,15 @@ once. Either way, nothing that was acknowledged is lost.`,
 	}
 	parsedFlag(cmd, &cfg.Data, "data", "./cubby-data", parseFolder, "`folder` that holds the messages")
 	parsedFlag(cmd, &cfg.HTTP, "http", defaultHTTP, parseListen, "`host:port` for the HTTP API, or off")
-	parsedFlag(cmd, &cfg.GRPC, "grpc", "127.0.0.1:8081", parseListen, "`host:port` for Go and RocketMQ clients, or off")
+	parsedFlag(cmd, &cfg.GRPC, "grpc", defaultGRPC, parseListen, "`host:port` for Go and RocketMQ clients, or off")
 	parsedFlag(cmd, &cfg.MQTT, "mqtt", "127.0.0.1:1883", parseListen, "`host:port` for MQTT, or off")
-	parsedFlag(cmd, &cfg.MQTTLimits.KeepAlive, "mqtt-keep-alive", "60s", parseKeepAlive, "longest keep-alive `time` of an MQTT 5 client")
-	parsedFlag(cmd, &cfg.MQTTLimits.ReceiveMaximum, "mqtt-receive-maximum", strconv.Itoa(mqtt.DefaultReceiveMaximum), parseReceiveMaximum, "`number` of publishes that an MQTT 5 client may have unanswered")
+	parsedFlag(cmd, &cfg.MQTTLimits.KeepAlive, "mqtt-keep-alive", duration.Format(mqtt.DefaultKeepAlive), parseKeepAlive, "longest keep-alive `time` of an MQTT 5 client")
+	parsedFlag(cmd, &cfg.MQTTLimits.ReceiveMaximum, "mqtt-receive-maximum", strconv.Itoa(mqtt.DefaultReceiveMaximum), within(1, math.MaxUint16), "`number` of publishes that an MQTT 5 client may have unanswered")
 	parsedFlag(cmd, &cfg.MQTTLimits.MaxPacket, "mqtt-max-packet", "4MiB", parseMaxPacket, "`size` of the largest packet that an MQTT client may send")
 	cmd.Flags().StringArrayVar(&cfg.Stores, "store", nil, "postgres:// `URL` of a cluster's database; repeat it to spread shards over several")
 	parsedFlag(cmd, &cfg.Cluster, "cluster", "", parseListen, "`host:port` for the other nodes, with --store")
 	parsedFlag(cmd, &cfg.ClusterAdvertise, "cluster-advertise", "", parseAdvertise, "`host:port` that the other nodes call, if not that of --cluster")
-	parsedFlag(cmd, &cfg.NodeLease, "node-lease", cluster.DefaultLease.String(), parseNodeLease, "`time` that a node may be silent before the others take its shards")
+	parsedFlag(cmd, &cfg.NodeLease, "node-lease", cluster.DefaultLease.String(), durationWithin(time.Second, 10*time.Minute), "`time` that a node may be silent before the others take its shards")
 	cmd.Flags().BoolVar(&cfg.AllowCommitLoss, "allow-commit-loss", false, "run on a database whose settings would lose commits in a crash")
 	parsedFlag(cmd, &cfg.Shards, "shards", "", atLeast(1), "`number` of shards, fixed when the store is made (default 16)")
 	parsedFlag(cmd, &cfg.Memory, "memory", fmt.Sprintf("%dMiB", server.DefaultMemory>>20), parseMemory, "`size` of all caches together")
@@ -96,7 +90,7 @@ once. Either way, nothing that was acknowledged is lost.`,
 	parsedFlag(cmd, &cfg.TLSKey, "tls-key", "", anyText, "PEM `file` with the certificate's private key")
 	cmd.Flags().BoolVar(&cfg.AllowPlaintext, "allow-plaintext", false, "take plaintext as well as TLS, with --tls-cert")
 	parsedFlag(cmd, &cfg.MaxConnections, "max-connections", "", atLeast(0), "largest `number` of connections on all ports together (default no limit)")
-	parsedFlag(cmd, &cfg.RequestTimeout, "request-timeout", duration.Format(server.DefaultRequestTimeout), parseRequestTimeout, "longest `time` for a request that is not a stream or a wait")
+	parsedFlag(cmd, &cfg.RequestTimeout, "request-timeout", duration.Format(server.DefaultRequestTimeout), durationWithin(time.Second, time.Hour), "longest `time` for a request that is not a stream or a wait")
 	cmd.Flags().BoolVar(&cfg.Insecure, "insecure", false, "allow addresses other than loopback with no root secret, open to anyone")
 	parsedFlag(cmd, &cfg.AllowOrigins, "allow-origin", "", func(text string) ([]string, error) {
 		origins, err := parseOrigins(text)
@@ -190,92 +184,4 @@ func serve(cmd *cobra.Command, cfg server.Config) error {
 	}
 	cfg.Logger.Info("stopped")
 	return nil
-}
-
-func parseFolder(text string) (string, error) {
-	if text == "" {
-		return "", errors.New("name a folder")
-	}
-	if strings.Contains(text, "://") {
-		return "", errors.New("name a folder, or give a database with --store")
-	}
-	return text, nil
-}
-
-func parseListen(text string) (string, error) {
-	if text == "off" {
-		return "", nil
-	}
-	_, port, _ := net.SplitHostPort(text) // no port if it fails
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return "", errors.New("use host:port, such as 127.0.0.1:9000, or off")
-	}
-	return text, nil
-}
-
-func parseAdvertise(text string) (string, error) { return text, rocketmq.CheckAdvertise(text) }
-
-func parseNodeLease(text string) (time.Duration, error) {
-	lease, err := duration.Parse(text)
-	if err == nil && (lease < time.Second || lease > 10*time.Minute) {
-		return 0, errors.New("use 1s to 10m")
-	}
-	return lease, err
-}
-
-func parseRequestTimeout(text string) (time.Duration, error) {
-	timeout, err := duration.Parse(text)
-	if err == nil && (timeout < time.Second || timeout > time.Hour) {
-		return 0, errors.New("use 1s to 1h")
-	}
-	return timeout, err
-}
-
-func parseKeepAlive(text string) (time.Duration, error) {
-	keepAlive, err := duration.Parse(text)
-	if err == nil && (keepAlive < time.Second || keepAlive > math.MaxUint16*time.Second || keepAlive%time.Second != 0) {
-		return 0, errors.New("use whole seconds, from 1s to 18h")
-	}
-	return keepAlive, err
-}
-
-func parseReceiveMaximum(text string) (int, error) {
-	n, err := strconv.ParseUint(text, 10, 16)
-	if err != nil || n == 0 {
-		return 0, errors.New("use 1 to 65535")
-	}
-	return int(n), nil
-}
-
-func parseMaxPacket(text string) (int, error) {
-	size, err := parseSize(text)
-	if err == nil && (size < 128 || size > mqtt.DefaultMaxPacket) {
-		return 0, errors.New("use 128 bytes to 4MiB")
-	}
-	return int(size), err
-}
-
-func parseMemory(text string) (int64, error) {
-	size, err := parseSize(text)
-	if err == nil && size < minMemory {
-		return 0, fmt.Errorf("use at least %dMiB, with a unit, such as 256MiB", minMemory>>20)
-	}
-	return size, err
-}
-
-func parseLevel(text string) (level slog.Level, err error) {
-	if level.UnmarshalText([]byte(text)) != nil {
-		return 0, errors.New("use debug, info, warn or error")
-	}
-	return level, nil
-}
-
-func parseOrigins(text string) (origins []string, err error) {
-	for _, origin := range splitList(text) {
-		if err := httpapi.CheckOrigin(origin); err != nil {
-			return nil, err
-		}
-		origins = append(origins, origin)
-	}
-	return origins, nil
 }

@@ -2,32 +2,14 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
-
-// conditionFlags declares those that can keep a message from being stored or delivered, and
-// returns their names. An empty one is refused: an unset variable must not drop a condition.
-func conditionFlags(cmd *cobra.Command, m *wire.Send) []string {
-	parsedFlag(cmd, &m.TTL, "ttl", "", parseDuration, "skip the message instead of delivering it after this `duration`")
-	parsedFlag(cmd, &m.IfIdle, "if-idle", "", func(name string) (string, error) {
-		return name, broker.CheckGroupName(name)
-	}, "refuse the message while this `group` has an unsettled one in the mailbox")
-	parsedFlag(cmd, &m.Fence, "fence", "", func(receipt string) (string, error) {
-		if receipt == "" {
-			return "", errors.New("use the receipt of a delivery")
-		}
-		return parseText(receipt)
-	}, "refuse the message if this `receipt` is stale or superseded")
-	return []string{"ttl", "if-idle", "fence"}
-}
 
 func steerCommand() *cobra.Command {
 	var request wire.Steer

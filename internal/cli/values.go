@@ -102,6 +102,16 @@ func atLeast(least int) func(string) (int, error) {
 	}
 }
 
+func within(least, most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := atLeast(least)(text)
+		if err != nil || n > most {
+			return 0, fmt.Errorf("use a whole number from %d to %d", least, most)
+		}
+		return n, nil
+	}
+}
+
 // parseSize refuses commas, since 1,5GiB and 1,500MiB cannot both be read right.
 func parseSize(text string) (int64, error) {
 	size, err := humanize.ParseBytes(text)

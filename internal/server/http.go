@@ -68,14 +68,12 @@ func unlessRefused(api http.Handler) http.Handler {
 			api.ServeHTTP(w, r)
 			return
 		}
-		status := http.StatusBadRequest
-		if fault.CodeOf(cause) == fault.Overloaded {
-			status = http.StatusTooManyRequests
+		problem := wire.NewProblem(fault.Flatten(cause))
+		if problem.Code == fault.Overloaded {
 			w.Header().Set("Retry-After", "1")
 		}
 		w.Header().Set("Content-Type", wire.ProblemType)
-		w.WriteHeader(status)
-		problem := wire.Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: fault.CodeOf(cause), Detail: cause.Error()}
+		w.WriteHeader(problem.Status)
 		_ = json.NewEncoder(w).Encode(problem) // the connection is closed either way
 	})
 }

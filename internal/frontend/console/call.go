@@ -7,6 +7,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/httpstatus"
 )
 
 // liveHeader marks the script's requests.
@@ -64,7 +65,7 @@ func (c *call) again(page func() error, field string, err error) error {
 	if refusal.Code == fault.Unauthenticated {
 		return refusal
 	}
-	if c.status = statusOf(refusal.Code); field == "" {
+	if c.status = httpstatus.Of(refusal.Code); field == "" {
 		c.problem = sentence(refusal.Message)
 	} else {
 		c.form.errors[field] = sentence(refusal.Message)
@@ -99,7 +100,7 @@ func (c *call) explain(err error) *fault.Error {
 // refuse answers with a page that has only the cause.
 func (c *call) refuse(err error) {
 	refusal := c.explain(err)
-	if c.status = statusOf(refusal.Code); c.status == http.StatusUnauthorized {
+	if c.status = httpstatus.Of(refusal.Code); c.status == http.StatusUnauthorized {
 		c.askToSignIn()
 		return
 	}
@@ -120,28 +121,4 @@ func (c *call) notFound() error {
 	c.status = http.StatusNotFound
 	c.showError("The console has no such page.")
 	return nil
-}
-
-func statusOf(code fault.Code) int {
-	if code == fault.Unauthenticated {
-		return http.StatusUnauthorized
-	}
-	switch code.Kind() {
-	case fault.KindInvalid:
-		return http.StatusBadRequest
-	case fault.KindDenied:
-		return http.StatusForbidden
-	case fault.KindNotFound:
-		return http.StatusNotFound
-	case fault.KindConflict:
-		return http.StatusConflict
-	case fault.KindTooLarge:
-		return http.StatusRequestEntityTooLarge
-	case fault.KindExhausted:
-		return http.StatusTooManyRequests
-	case fault.KindUnavailable:
-		return http.StatusServiceUnavailable
-	default:
-		return http.StatusInternalServerError
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/httpstatus"
 )
 
 // A groupDetails has nil for a part that is not the caller's to see.
@@ -73,7 +74,7 @@ func (c *call) findStuck(here string) *list[broker.Cursor] {
 	if c.form.value("older_than") != "" {
 		var err error
 		if olderThan, err = c.form.duration("older_than"); err != nil {
-			c.status, c.form.errors["older_than"] = statusOf(fault.CodeOf(err)), sentence(err.Error())
+			c.status, c.form.errors["older_than"] = httpstatus.Of(fault.CodeOf(err)), sentence(err.Error())
 			return &list[broker.Cursor]{}
 		}
 	}

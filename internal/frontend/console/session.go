@@ -9,6 +9,7 @@ import (
 
 	"github.com/cubbymq/cubby/internal/access"
 	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/httpstatus"
 )
 
 // Cookie holds the token of whoever has signed in. The secret is never kept.
@@ -103,7 +104,7 @@ func (c *call) startSession() error {
 	}
 	if err != nil {
 		refusal := c.explain(err)
-		c.status, c.problem = statusOf(refusal.Code), sentence(refusal.Message)
+		c.status, c.problem = httpstatus.Of(refusal.Code), sentence(refusal.Message)
 		if refusal.Code == fault.Unauthenticated && token == "" {
 			c.problem = "Give a key and its secret, or a token."
 		}

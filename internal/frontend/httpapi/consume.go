@@ -32,9 +32,6 @@ func (a *api) receive(c *call, req *wire.Receive) (reply wire.Received, err erro
 		}
 	}
 	if req.Rule != nil {
-		if err := checkRuleName(req.Rule, req.Lane); err != nil {
-			return reply, err
-		}
 		ask.Rule = new(rulePatchOf(*req.Rule))
 	}
 	received, err := a.broker.Receive(c.ctx, ask)

@@ -44,6 +44,9 @@ func decode(data []byte, mayBeEmpty bool, into any) error {
 	case "null":
 		return fault.New(fault.InvalidArgument, "the request body must be an object")
 	}
+	if err := checkCensus(text); err != nil {
+		return err
+	}
 	if batch, ok := into.(*wire.SendBatch); ok {
 		err = decodeBatch(text, batch)
 	} else {

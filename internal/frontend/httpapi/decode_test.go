@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
@@ -56,6 +57,7 @@ func TestDecodeNamesTheCause(t *testing.T) {
 		{wire.SendBatch{}, `{"messages":[]} {}`, malformed, "column 17"},
 		{wire.SendBatch{}, `{} {"messages":[]}`, unknown, `"messages"`},
 		{wire.SendBatch{}, strings.Repeat("{}\n", 1001), fault.RequestTooLarge, "1000"},
+		{wire.Ack{}, `{"receipts":[` + strings.Repeat("{},", broker.MaxObjects) + `{}]}`, fault.RequestTooLarge, "objects"},
 		{wire.CreateKey{}, `{"grants":[{"topic":"chat","mailboxes":"a*","rights":["read"]}]}`, unknown, `"grants.0.mailboxes"`},
 		{wire.KeyPatch{}, `{"grants":[{"topic":"chat","Topic":"*"}]}`, unknown, `"grants.0.Topic"`},
 		{wire.KeyPatch{}, `{"grants":[{"rights":"read"}]}`, invalid, `"grants.0.rights" must be a list`},
@@ -141,7 +143,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, into := range []any{new(wire.SendBatch), new(wire.Receive), new(wire.GroupPatch)} {
-			if err := decode(data, true, into); err != nil && statusOf(fault.CodeOf(err))/100 != 4 {
+			if err := decode(data, true, into); err != nil && wire.NewProblem(fault.Flatten(err)).Status/100 != 4 {
 				t.Errorf("%T: %v", into, err)
 			}
 		}

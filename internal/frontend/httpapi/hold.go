@@ -22,7 +22,7 @@ func heldReply(held broker.HeldMessage) wire.HeldMessage {
 		ID:         held.ID,
 		Handle:     held.Handle,
 		Payload:    wire.NewPayload(held.Body),
-		Properties: propertyMap(held.Properties),
+		Properties: broker.PropertyMap(held.Properties),
 		Tag:        held.Tag,
 		Keys:       held.Keys,
 		SentAt:     held.SentAt.UTC(),

@@ -1,10 +1,7 @@
 package httpapi
 
 import (
-	"cmp"
-
 	"github.com/cubbymq/cubby/internal/broker"
-	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 )
 
@@ -14,9 +11,6 @@ func (a *api) listLanes(c *call) (wire.LaneList, error) {
 }
 
 func (a *api) putLane(c *call, req *wire.RulePatch) (wire.Lane, error) {
-	if err := checkRuleName(req, c.lane()); err != nil {
-		return wire.Lane{}, err
-	}
 	lane, created, err := a.broker.PutLane(c.ctx, c.topic(), c.group(), c.lane(), rulePatchOf(*req))
 	if err != nil {
 		return wire.Lane{}, err
@@ -32,14 +26,6 @@ func (a *api) getLane(c *call) (wire.Lane, error) {
 
 func (a *api) deleteLane(c *call) (noContent, error) {
 	return noContent{}, a.broker.DeleteLane(c.ctx, c.topic(), c.group(), c.lane())
-}
-
-// checkRuleName lets a rule be copied from a group's list, name and all, but not to another lane.
-func checkRuleName(rule *wire.RulePatch, lane string) error {
-	if lane = cmp.Or(lane, broker.DefaultLane); rule.Name != "" && rule.Name != lane {
-		return fault.New(fault.InvalidLane, "the rule is named %.100q, but the lane is %.100q", rule.Name, lane)
-	}
-	return nil
 }
 
 func rulePatchOf(req wire.RulePatch) broker.RulePatch {

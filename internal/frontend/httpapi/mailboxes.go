@@ -4,7 +4,6 @@ import (
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 	"github.com/cubbymq/cubby/internal/mailbox"
-	"github.com/cubbymq/cubby/internal/patch"
 )
 
 func (a *api) listMailboxes(c *call) (reply wire.MailboxList, err error) {
@@ -54,13 +53,7 @@ func (a *api) detailsReply(c *call, box broker.Mailbox) (wire.MailboxDetails, er
 
 // mailboxReply shows the topic's policy with the mailbox's overrides laid over it.
 func mailboxReply(box broker.Mailbox, policy mailbox.Policy) wire.Mailbox {
-	var own []string
-	own = override(own, "auto_delete", box.Overrides.AutoDelete, &policy.AutoDelete)
-	own = override(own, "expiration", box.Overrides.Expiration, &policy.Expiration)
-	own = override(own, "retention", box.Overrides.Retention, &policy.Retention)
-	own = override(own, "keep_unsettled", box.Overrides.KeepUnsettled, &policy.KeepUnsettled)
-	own = override(own, "max_mailbox_messages", box.Overrides.MaxMessages, &policy.MaxMessages)
-	own = override(own, "max_mailbox_bytes", box.Overrides.MaxBytes, &policy.MaxBytes)
+	box.Overrides.Apply(&policy, policy)
 	return wire.Mailbox{
 		Name:        box.Name,
 		FirstOffset: box.First,
@@ -70,15 +63,22 @@ func mailboxReply(box broker.Mailbox, policy mailbox.Policy) wire.Mailbox {
 		CreatedAt:   box.CreatedAt.UTC(),
 		LastWrite:   box.LastWrite.UTC(),
 		Policy:      policyReply(policy),
-		Overrides:   own,
+		Overrides:   overridden(&box.Overrides),
 	}
 }
 
-// override applies field to setting, if it has a value, and then adds its name.
-func override[T any](names []string, name string, field patch.Field[T], setting *T) []string {
-	if field.Value == nil {
-		return names
+// overridden names the settings that a mailbox has values of its own for.
+func overridden(o *mailbox.Overrides) (names []string) {
+	note := func(name string, isOwn bool) {
+		if isOwn {
+			names = append(names, name)
+		}
 	}
-	*setting = *field.Value
-	return append(names, name)
+	note("auto_delete", o.AutoDelete.Value != nil)
+	note("expiration", o.Expiration.Value != nil)
+	note("retention", o.Retention.Value != nil)
+	note("keep_unsettled", o.KeepUnsettled.Value != nil)
+	note("max_mailbox_messages", o.MaxMessages.Value != nil)
+	note("max_mailbox_bytes", o.MaxBytes.Value != nil)
+	return names
 }

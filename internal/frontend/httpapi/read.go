@@ -6,7 +6,6 @@ import (
 	"github.com/cubbymq/cubby/internal/broker"
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
-	"github.com/cubbymq/cubby/internal/mailbox"
 )
 
 func (a *api) listMessages(c *call) (reply wire.MessageList, err error) {
@@ -61,7 +60,7 @@ func messageReply(message broker.Message) wire.Message {
 		Mailbox:    message.Mailbox,
 		Offset:     message.Offset,
 		Payload:    wire.NewPayload(message.Body),
-		Properties: propertyMap(message.Properties),
+		Properties: broker.PropertyMap(message.Properties),
 		Tag:        message.Tag,
 		Keys:       message.Keys,
 		SentAt:     message.SentAt.UTC(),
@@ -75,15 +74,4 @@ func messageReply(message broker.Message) wire.Message {
 		reply.Boundary = new(message.Boundary)
 	}
 	return reply
-}
-
-func propertyMap(list []mailbox.Property) map[string]string {
-	if len(list) == 0 {
-		return nil
-	}
-	properties := make(map[string]string, len(list))
-	for _, property := range list {
-		properties[property.Key] = property.Value
-	}
-	return properties
 }

@@ -1,9 +1,8 @@
 package httpapi
 
 import (
+	"cmp"
 	"reflect"
-	"slices"
-	"strings"
 
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/frontend/httpapi/wire"
 	"github.com/cubbymq/cubby/internal/mailbox"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 func (a *api) send(c *call, req *wire.Send) (*wire.Sent, error) {
@@ -112,15 +112,20 @@ func outgoing(name string, req *wire.Send) (broker.Outgoing, error) {
 	if req.DeliverAt != nil && req.Delay != nil {
 		return broker.Outgoing{}, fault.New(fault.InvalidDelay, `give "deliver_at" or "delay", not both`)
 	}
+	ifIdle, idleErr := condition("if_idle", req.IfIdle)
+	fence, fenceErr := condition("fence", req.Fence)
+	if err := cmp.Or(idleErr, fenceErr); err != nil {
+		return broker.Outgoing{}, err
+	}
 	message := broker.Outgoing{
 		Mailbox:   name,
 		RequestID: req.RequestID,
-		Orders:    broker.Orders{IfIdle: req.IfIdle, Fence: req.Fence, TTL: (*time.Duration)(req.TTL)},
+		Orders:    broker.Orders{IfIdle: ifIdle, Fence: fence, TTL: (*time.Duration)(req.TTL)},
 		Content: mailbox.Content{
 			ID:         req.ID,
 			Tag:        req.Tag,
 			Keys:       req.Keys,
-			Properties: propertyList(req.Properties),
+			Properties: broker.PropertyList(req.Properties),
 			Body:       req.Bytes(),
 
 			ContentType:     req.ContentType,
@@ -144,18 +149,15 @@ func outgoing(name string, req *wire.Send) (broker.Outgoing, error) {
 	return message, nil
 }
 
-// propertyList sorts by key: a JSON object has no order, so a retry that spells
-// it differently must still be the same message.
-func propertyList(properties map[string]string) []mailbox.Property {
-	if len(properties) == 0 {
-		return nil
+// condition refuses an empty one, which the broker would take for none.
+func condition(field string, given *string) (string, error) {
+	if given == nil {
+		return "", nil
 	}
-	list := make([]mailbox.Property, 0, len(properties))
-	for key, value := range properties {
-		list = append(list, mailbox.Property{Key: key, Value: value})
+	if text := plaintext.Trim(*given); text != "" {
+		return text, nil
 	}
-	slices.SortFunc(list, func(a, b mailbox.Property) int { return strings.Compare(a.Key, b.Key) })
-	return list
+	return "", fault.New(fault.InvalidArgument, "%q is empty; to send with no such condition, leave it out", field)
 }
 
 func sentReply(sent broker.Sent) *wire.Sent {

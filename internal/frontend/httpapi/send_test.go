@@ -27,6 +27,8 @@ func TestMessagesComeBackAsSent(t *testing.T) {
 	r.get(alice+"/messages/3").refused(404, fault.MessageNotFound)
 	r.get(alice+"/messages/-1").refused(400, fault.InvalidArgument, "not an offset")
 	r.post(alice+"/messages", `{"body":"","body_base64":""}`).refused(400, fault.InvalidArgument, "not both")
+	r.post(alice+"/messages", `{"fence":""}`).refused(400, fault.InvalidArgument, `"fence" is empty`)
+	r.post(alice+"/steer", `{"if_idle":" "}`).refused(400, fault.InvalidArgument, `"if_idle" is empty`)
 	r.post(alice+"/messages", `{"body":`).refused(400, wire.MalformedJSON, "line 1, column 9")
 	r.post(alice+"/messages", ``).refused(400, wire.MalformedJSON, "empty")
 	r.get(alice).has(`{"messages":3}`)

@@ -40,7 +40,7 @@ func verdictOf(p *parcel, ack *packet.Ack) verdict {
 		if reason = append(reason, user.Key+"="+user.Value); user.Key == propertyRetryAfter {
 			// There is no way to refuse an ack, so a delay that will not do means the group's backoff.
 			v.action = broker.Nack
-			if delay, err := duration.Parse(user.Value); err == nil && delay >= 0 {
+			if delay, err := duration.Parse(user.Value); err == nil {
 				v.delay = &delay
 			}
 		}

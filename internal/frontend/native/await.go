@@ -63,7 +63,7 @@ func (c *consuming) settleMeanwhile(req *cubbypb.Settle) error {
 // changeMeanwhile makes the topic, as a lite one, only for a subscription by name.
 func (c *consuming) changeMeanwhile(ctx context.Context, req *cubbypb.Change) (err error) {
 	changed := &cubbypb.Changed{}
-	if hasNamed(req.GetMailboxes()) {
+	if broker.HasNamed(req.GetMailboxes()) {
 		if changed, err = c.subscribe(ctx, req); err != nil {
 			return err
 		}

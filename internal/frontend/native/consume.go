@@ -83,7 +83,7 @@ func (c *consuming) serve(ctx context.Context, open *cubbypb.Open) error {
 	switch kind, err := c.broker.Route(ctx, req.Topic); {
 	case err != nil:
 		return err
-	case kind == "" && !hasNamed(req.Mailboxes):
+	case kind == "" && !broker.HasNamed(req.Mailboxes):
 		return c.awaitTopic(ctx, &req)
 	case kind == broker.Lite && open.Implied:
 		return fault.New(fault.InvalidArgument, `topic %q is of type lite, so the subscription must name its mailboxes, or "*" for all`, req.Topic)
@@ -96,10 +96,6 @@ func (c *consuming) serve(ctx context.Context, open *cubbypb.Open) error {
 		return err
 	}
 	return c.run(ctx, c.take, c.answer, c.deliver)
-}
-
-func hasNamed(names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return name != broker.Wildcard })
 }
 
 func (c *consuming) sendOpened(opened *cubbypb.Opened) error {

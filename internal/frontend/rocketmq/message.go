@@ -33,10 +33,6 @@ func delivered(topic *pb.Resource, d *broker.Delivery, push bool) *pb.Message {
 
 // messageOf is a message as its producer sent it.
 func messageOf(topic *pb.Resource, kind broker.TopicType, content *mailbox.Content, sentAt time.Time) *pb.Message {
-	properties := make(map[string]string, len(content.Properties))
-	for _, property := range content.Properties {
-		properties[property.Key] = property.Value // of a repeated key, the last
-	}
 	stamp := timestamppb.New(sentAt)
 	system := &pb.SystemProperties{
 		Keys:           content.Keys,
@@ -57,7 +53,7 @@ func messageOf(topic *pb.Resource, kind broker.TopicType, content *mailbox.Conte
 		system.DeliveryTimestamp = timestamppb.New(content.DeliverAt.Std())
 	default:
 	}
-	return &pb.Message{Topic: topic, UserProperties: properties, SystemProperties: system, Body: content.Body}
+	return &pb.Message{Topic: topic, UserProperties: broker.PropertyMap(content.Properties), SystemProperties: system, Body: content.Body}
 }
 
 // digest is MD5 in upper-case hex. Node drops a message that has no digest, and

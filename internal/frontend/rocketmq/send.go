@@ -3,8 +3,6 @@ package rocketmq
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -84,7 +82,7 @@ func outgoing(message *pb.Message, bodies *unpacker) (m broker.Outgoing, err err
 		ID:         system.GetMessageId(),
 		Tag:        system.GetTag(),
 		Keys:       system.GetKeys(),
-		Properties: sortedProperties(message.GetUserProperties()),
+		Properties: broker.PropertyList(message.GetUserProperties()),
 		Priority:   int(system.GetPriority()),
 	}
 	if m.DeliverAt, err = deliveryTime(system.GetDeliveryTimestamp()); err != nil {
@@ -103,18 +101,4 @@ func deliveryTime(stamp *timestamppb.Timestamp) (mailbox.Time, error) {
 			"the delivery time, %d seconds after 1970, is out of range: check its unit", stamp.GetSeconds())
 	}
 	return mailbox.TimeOf(stamp.AsTime()), nil
-}
-
-// sortedProperties gives a map one order. In any other, a resend would look
-// like a different message under the same id, and be refused as a conflict.
-func sortedProperties(properties map[string]string) []mailbox.Property {
-	if len(properties) == 0 {
-		return nil
-	}
-	list := make([]mailbox.Property, 0, len(properties))
-	for key, value := range properties {
-		list = append(list, mailbox.Property{Key: key, Value: value})
-	}
-	slices.SortFunc(list, func(a, b mailbox.Property) int { return strings.Compare(a.Key, b.Key) })
-	return list
 }

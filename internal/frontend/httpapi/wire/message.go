@@ -45,8 +45,8 @@ type Send struct {
 	Envelope
 
 	TTL    *Duration `json:"ttl,omitzero" doc:"Once this time has passed, the message is skipped instead of delivered."`
-	IfIdle string    `json:"if_idle,omitempty" doc:"A group. The message is refused as busy while that has an unsettled message in the mailbox."`
-	Fence  string    `json:"fence,omitempty" doc:"A receipt, of a mailbox with this one's name or its parent's. The message is refused as fenced if that delivery is stale or superseded."`
+	IfIdle *string   `json:"if_idle,omitzero" doc:"A group. The message is refused as busy while that has an unsettled message in the mailbox."`
+	Fence  *string   `json:"fence,omitzero" doc:"A receipt, of a mailbox with this one's name or its parent's. The message is refused as fenced if that delivery is stale or superseded."`
 
 	DeliverAt   *time.Time `json:"deliver_at,omitzero" doc:"For a delay topic: when to deliver it, up to 30 days ahead. Never together with delay."`
 	Delay       *Duration  `json:"delay,omitzero" doc:"For a delay topic: how long to hold it, 0s to 30d."`

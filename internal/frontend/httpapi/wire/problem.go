@@ -1,6 +1,12 @@
 package wire
 
-import "github.com/cubbymq/cubby/internal/fault"
+import (
+	"net/http"
+	"strings"
+
+	"github.com/cubbymq/cubby/internal/fault"
+	"github.com/cubbymq/cubby/internal/httpstatus"
+)
 
 // ProblemType is the content type of a [Problem].
 const ProblemType = "application/problem+json"
@@ -30,3 +36,41 @@ type Problem struct {
 }
 
 func (p *Problem) Error() string { return p.Detail }
+
+// NewProblem returns the reply that tells of a refusal.
+func NewProblem(refusal *fault.Error) *Problem {
+	status := statusOf(refusal.Code)
+	return &Problem{
+		Type:     "about:blank",
+		Title:    http.StatusText(status),
+		Status:   status,
+		Code:     refusal.Code,
+		Detail:   shorten(refusal.Message),
+		Groups:   refusal.Groups,
+		Position: refusal.Position,
+	}
+}
+
+func statusOf(code fault.Code) int {
+	switch code {
+	case MalformedJSON, UnknownField, UnknownParameter, InvalidPath, IncompleteBody:
+		return http.StatusBadRequest
+	case ForbiddenHost, ForbiddenOrigin:
+		return http.StatusForbidden
+	case RouteNotFound:
+		return http.StatusNotFound
+	case MethodNotAllowed:
+		return http.StatusMethodNotAllowed
+	default:
+		return httpstatus.Of(code)
+	}
+}
+
+// shorten cuts the middle out of a long text, which is where quoted input sits.
+func shorten(text string) string {
+	const keep = 400
+	if len(text) <= 2*keep {
+		return text
+	}
+	return strings.ToValidUTF8(text[:keep]+"…"+text[len(text)-keep:], "")
+}

@@ -48,9 +48,6 @@ type Setting[T any] patch.Field[T]
 // Set returns the Setting that stores value.
 func Set[T any](value T) Setting[T] { return Setting[T](patch.Set(value)) }
 
-// Reset returns the Setting that restores the default.
-func Reset[T any]() Setting[T] { return Setting[T](patch.Reset[T]()) }
-
 // Field returns s in the broker's terms.
 func (s Setting[T]) Field() patch.Field[T] { return patch.Field[T](s) }
 

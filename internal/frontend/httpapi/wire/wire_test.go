@@ -14,7 +14,7 @@ func TestRequestsSurviveEncodingJSON(t *testing.T) {
 	for want, request := range map[string]any{
 		`{"window":0,"lease":null,"backoff":["60s","7d"]}`: &wire.GroupPatch{
 			Window:  wire.Set(0),
-			Lease:   wire.Reset[wire.Duration](),
+			Lease:   wire.Setting[wire.Duration]{Given: true},
 			Backoff: wire.Set([]wire.Duration{wire.Duration(time.Minute), wire.Duration(168 * time.Hour)}),
 		},
 		`{"body":""}`:                &wire.Send{Payload: wire.NewPayload(nil)},
