@@ -161,7 +161,8 @@ func TestBadRuleChangesNothing(t *testing.T) {
 		r.put(canary, rule).refused(400, fault.InvalidSetting, "canary")
 	}
 	r.put(canary, `{"name":"other","percent":9}`).refused(400, fault.InvalidLane, `"other"`)
-	r.post(agents+"/receive", `{"rule":{"name":"other","percent":9}}`).refused(400, fault.InvalidLane, `"default"`)
+	r.post(agents+"/receive", `{"rule":{"name":"other","percent":9}}`).refused(400, fault.InvalidLane, "must name its lane")
+	r.post(agents+"/receive", `{"lane":"canary","rule":{"name":"other","percent":9}}`).refused(400, fault.InvalidLane, `"other"`, `"canary"`)
 	for _, name := range []string{"a%20b", "a%2Fb", "a--lane-b", strings.Repeat("x", 50_000)} {
 		r.put(agents+"/lanes/"+name, `{"percent":5}`).refused(400, fault.InvalidLane)
 		r.get(agents+"/lanes/"+name).refused(400, fault.InvalidLane)
