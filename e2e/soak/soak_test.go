@@ -16,13 +16,16 @@ import (
 
 var (
 	length = flag.Duration("length", 20*time.Second, "how long the load lasts, unless one of each fault takes longer")
-	plant  = flag.String("plant", "", `a fault for the soak to find, which must then fail: "loss" or "leak"`)
+	plant  = flag.String("plant", "", `a fault for the soak to find, which must then fail: "loss", "reorder" or "leak"`)
 )
 
 // leastSamples is how often the broker's usage is measured, however short the run.
 const leastSamples = 15
 
 func TestSoak(t *testing.T) {
+	if !slices.Contains([]string{"", "loss", "reorder", "leak"}, *plant) {
+		t.Fatalf("-plant %q: use loss, reorder or leak", *plant)
+	}
 	r := newRun(t, *plant)
 	var director sync.WaitGroup
 	director.Go(r.soak) // a finding ends the goroutine that makes it
@@ -79,6 +82,9 @@ func (r *run) declare() {
 	r.put(topicPath(chat), object{"auto_delete": false, "expiration": "1s", "retention": "0s"})
 	for _, group := range groups {
 		r.put(groupPath(chat, group), object{"wildcard": true, "lease": lease.String(), "backoff": []string{retryDelay.String()}, "max_attempts": 10_000})
+	}
+	if *plant == "reorder" { // the broker then lets a message overtake the one ahead
+		r.put(groupPath(chat, overHTTP), object{"window": 2})
 	}
 	r.put(topicPath(turns), object{"retention": "0s", "expiration": "1d", "keep_unsettled": "1d"})
 	r.put(groupPath(turns, agents), object{"lease": "12h"})

@@ -47,12 +47,14 @@ func TestSpaceComesBackFromCompactedRows(t *testing.T) {
 					}
 					must(t, r.shards[0].Checkpoint(0, deletion(n, n+1))) // which has everything compacted
 					time.Sleep(time.Minute)
+					step := n
 					if restart {
+						step = n / 2 // so that some files of the earlier run go before the rest
 						r.stop()
 						r = startWith(t, disk, opts)
 					}
-					for _, from := range []int{0, n / 2} {
-						must(t, r.shards[0].Checkpoint(0, deletion(from, from+n/2)))
+					for from := 0; from < n; from += step {
+						must(t, r.shards[0].Checkpoint(0, deletion(from, from+step)))
 						time.Sleep(time.Minute)
 					}
 					r.wantRow(1, string(key(7)), noise(7, 200))
