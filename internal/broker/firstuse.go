@@ -11,6 +11,7 @@ import (
 	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/patch"
+	"github.com/cubbymq/cubby/internal/shard"
 )
 
 const (
@@ -60,6 +61,22 @@ func (b *Broker) mayCreate(err error) bool {
 	return b.options.AutoCreate && (code == fault.TopicNotFound || code == fault.GroupNotFound)
 }
 
+// checkFirst refuses a message that would not be accepted by the topic that it is about to
+// create, so that a refusal leaves no topic behind.
+func (s *Sending) checkFirst(ctx context.Context, m *Outgoing) error {
+	if err := cmp.Or(m.kind().check(), m.checkType(m.kind())); err != nil {
+		return err
+	}
+	conditions, err := s.conditions(m)
+	if err == nil && m.Fence != "" {
+		_, err = shard.Do(ctx, s.broker.shardOf(m.Mailbox), shard.CheckFence{Group: conditions.Fencer, Receipt: conditions.Fence})
+	}
+	if err == nil && m.Through != nil {
+		return mailbox.NoSuchMessage(m.Mailbox, *m.Through)
+	}
+	return err
+}
+
 // useTopic is findTopic for a use that creates the topic, with this type.
 func (b *Broker) useTopic(ctx context.Context, name string, kind TopicType) (*topic, error) {
 	t, err := b.findTopic(name)
@@ -102,7 +119,7 @@ func (b *Broker) useGroup(ctx context.Context, topic, name string, wildcard bool
 // for someone to decide the type, and returns nil if nobody does in time.
 func (b *Broker) joinGroup(ctx context.Context, topic, name string, names []string, wait time.Duration) (*group, error) {
 	var err error
-	if hasNamed(names) {
+	if HasNamed(names) {
 		err = b.useLiteTopic(ctx, topic)
 	} else if _, err = b.findTopic(topic); err != nil && b.mayOpenDLQ(topic) {
 		err = b.openDLQ(ctx, topic)
@@ -118,7 +135,8 @@ func (b *Broker) joinGroup(ctx context.Context, topic, name string, names []stri
 	return b.useGroup(ctx, topic, name, slices.Contains(names, Wildcard))
 }
 
-func hasNamed(names []string) bool {
+// HasNamed reports whether a subscription names a mailbox, which only a lite topic allows.
+func HasNamed(names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return name != Wildcard })
 }
 
