@@ -55,7 +55,7 @@ var exampleSessions = []session{
 	// The rest install their clients from a registry, as a reader does.
 	{name: "asyncio", needs: patient, steps: []step{
 		{page: asyncio, begins: "python3", before: inCopyOf("asyncio-worker"), edits: []edit{stays("--lease 30", "ready")}},
-		{page: asyncio, begins: "cubby send", prints: []string{"user-42: cancelled 0"}, edits: []edit{
+		{page: asyncio, begins: "cubby topic", prints: []string{"user-42: cancelled 0"}, edits: []edit{
 			stays("cubby tail replies user-42", "[shorter]"),
 			{"cubby steer", "await 'started 0'; cubby steer"},
 			{"cubby supersede", `hinted() { cubby tail replies user-42 --no-follow | grep -F '[shorter]' > hint; }; retry hinted; cubby supersede`},
