@@ -20,7 +20,7 @@ var growths = []struct {
 	usual int
 	live  func(s *subject, n int)
 }{
-	{"mailboxes", 10_000, func(s *subject, n int) {
+	{"mailboxes", 20_000, func(s *subject, n int) {
 		s.fill(n, func(i int) broker.Outgoing { return padded(item(i), "", 256) })
 		s.weigh()
 		listAll(s, n, func(p broker.Page) ([]broker.Mailbox, string, error) { return s.Mailboxes(s.ctx, topic, "", p) })
@@ -52,7 +52,13 @@ var growths = []struct {
 		s.drain(n, []string{broker.Wildcard}, broker.Ack)
 	}},
 	{"subscriptions", 5000, func(s *subject, n int) {
-		s.each(n, func(i int) error { return s.subscribe("worker", item(i)) })
+		for i := 0; i < n; i += 50 {
+			var names []string
+			for j := range 50 {
+				names = append(names, item(i+j))
+			}
+			s.ok(s.subscribe("worker", names...))
+		}
 		s.weigh()
 		s.fill(n, func(i int) broker.Outgoing { return text(item(i), "A") })
 		s.drain(n, nil, broker.Ack)
@@ -148,8 +154,8 @@ func agent(name string) broker.Member {
 	return broker.Member{Topic: topic, Group: "agents", Consumer: name}
 }
 
-func (s *subject) subscribe(consumer, name string) error {
-	return s.Subscribe(s.ctx, agent(consumer), broker.Add, []string{name}, mailbox.Position{})
+func (s *subject) subscribe(consumer string, names ...string) error {
+	return s.Subscribe(s.ctx, agent(consumer), broker.Add, names, mailbox.Position{})
 }
 
 // take receives up to most messages, and settles them.
