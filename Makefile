@@ -4,7 +4,7 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build test test-nodes race test-all lint lint-go
+.PHONY: build test test-nodes race race-all test-all test-suites lint lint-go
 
 build:
 	go build -o cubby ./cmd/cubby
@@ -16,16 +16,24 @@ test:
 test-nodes:
 	go test ./internal/broker -nodes 3
 
+# The race detector makes a test about ten times slower. So this leaves out the tests of sheer
+# volume, one of each story's three variants, and the suites that only drive the same code again.
 race:
-	go test -race -timeout 20m ./...
+	go test -race -timeout 20m -skip 'Simulation|StuckLaneCosts|ThousandsOfMailboxes|/^power_cut$$' \
+		./internal/... ./client ./mqttack ./e2e ./e2e/mqtt
+
+race-all:
+	go test -race -timeout 40m ./...
+
+test-all: test test-suites
 
 # Fails if something cannot be installed; it never skips. Suites that mostly wait
 # run beside others. The fault tests have the machine to themselves, so that a
 # node misses its lease only when they mean it to.
 # What may need apt is installed first, one thing at a time, since apt has one lock.
-test-all:
+test-suites:
 	$(MAKE) --no-print-directory --jobs 1 clients postgres mosquitto chromium
-	$(MAKE) --no-print-directory --jobs 2 test-cluster test test-clients test-browser test-mqttack test-nodes test-postgres test-bench
+	$(MAKE) --no-print-directory --jobs 2 test-cluster test-clients test-browser test-mqttack test-nodes test-postgres test-bench
 	$(MAKE) --no-print-directory test-faults
 
 lint: lint-go lint-bench lint-clients

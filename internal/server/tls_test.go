@@ -92,6 +92,7 @@ func TestCertificateIsReplacedOnlyByAWholePair(t *testing.T) {
 
 		stale := authority.Issue(t, "stale")
 		stop()
+		synctest.Wait()
 		time.Sleep(48 * time.Hour)
 		stale.Write(t, folder)
 		must(t, c.load(c.read()))
