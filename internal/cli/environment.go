@@ -37,6 +37,9 @@ func variable(name string) (string, error) {
 	if last := len(value) - 1; last > 0 && value[0] == value[last] && (value[0] == '"' || value[0] == '\'') {
 		return "", usagef("the value of %s is in quotes, which whatever set it has kept, as docker --env-file does: remove them", name)
 	}
+	if strings.Contains(value, "\r") {
+		return "", usagef("the value of %s runs on past a line end: save the file that sets it with LF or CRLF", name)
+	}
 	return value, nil
 }
 
