@@ -88,7 +88,7 @@ func TestOperationsHasEverySetting(t *testing.T) {
 }
 
 var (
-	metricType  = regexp.MustCompile(`(?m)^# TYPE (cubby_\w+) (\w+)`)
+	metricType  = regexp.MustCompile(`(?m)^# TYPE (cubby_\w+) (\w+)\n(.*)`)
 	metricLabel = regexp.MustCompile(`(\w+)="`)
 	// labelledBy matches, in the table, a metric that has labels of its own.
 	labelledBy = regexp.MustCompile("`(\\w+)`(?: by `(\\w+)`(?: and `(\\w+)`)?)?")
@@ -102,10 +102,8 @@ func scrape(t *testing.T) map[string]string {
 		curl $CUBBY_SERVER/metrics`)
 	metrics := map[string]string{}
 	for _, metric := range metricType.FindAllStringSubmatch(text, -1) {
-		_, sample, _ := strings.Cut(text[strings.Index(text, metric[0]):], "\n")
-		sample, _, _ = strings.Cut(sample, "\n")
 		words := []string{metric[2]}
-		for _, label := range metricLabel.FindAllStringSubmatch(sample, -1) {
+		for _, label := range metricLabel.FindAllStringSubmatch(metric[3], -1) {
 			words = append(words, label[1])
 		}
 		metrics[metric[1]] = sorted(words)

@@ -63,7 +63,7 @@ func TestTheLifeOfThePackage(t *testing.T) {
 	if complaints := shell.Run(onRoot + `sed "s|^ExecStart=|&$ROOT|" "$unit" > cubby.service; systemd-analyze verify ./cubby.service`); complaints != "" {
 		t.Errorf("systemd-analyze: %s", complaints)
 	}
-	works(t, filepath.Join(root, "usr", "bin", "cubby"), first)
+	works(t, filepath.Join(root, "usr", "bin", "cubby"))
 	story(t, shell, onRoot+`echo CUBBY_MEMORY=64MiB >> "$settings"; systemctl --root="$ROOT" enable cubby; start`, "stop")
 
 	newShell(t).Run("cd " + docs.Quote(source) + "; git commit -qm Next --allow-empty; git tag v" + second)

@@ -16,7 +16,7 @@ func TestGoInstallFromAClone(t *testing.T) {
 	shell.Run(`git clone -q ` + docs.Quote(repository(t)) + ` clone
 		GOBIN=$PWD/bin go -C clone install ./cmd/cubby
 		rm -rf clone`)
-	works(t, filepath.Join(shell.Dir, "bin", "cubby"), first)
+	works(t, filepath.Join(shell.Dir, "bin", "cubby"))
 }
 
 // The build is without cgo, as on a machine that has no C compiler.
@@ -33,7 +33,7 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 		export GIT_CONFIG_KEY_0="url.$REPOSITORY.insteadOf" GIT_CONFIG_VALUE_0=https://github.com/cubbymq/cubby
 		mkdir app; cd app; go mod init app; go get github.com/cubbymq/cubby/client
 		cp "$REPO"/examples/supervisor/{main,agent,supervisor}.go .; go build`)
-	works(t, filepath.Join(shell.Dir, "bin", "cubby"), first)
+	works(t, filepath.Join(shell.Dir, "bin", "cubby"))
 }
 
 func TestTheArchive(t *testing.T) {
@@ -45,7 +45,7 @@ func TestTheArchive(t *testing.T) {
 	if !strings.Contains(out, "CGO_ENABLED=0") {
 		t.Errorf("it was built with cgo:\n%s", out)
 	}
-	works(t, filepath.Join(shell.Dir, "cubby"), first)
+	works(t, filepath.Join(shell.Dir, "cubby"))
 }
 
 // With no container engine, this is as much of the image's build as can be run.
@@ -59,5 +59,5 @@ func TestTheBuildCommandOfTheDockerfile(t *testing.T) {
 		shopt -s globstar
 		for pattern in $(grep -v '^#' .dockerignore); do rm -rf "./$pattern"; done
 		` + strings.Replace(command[1], "/out/", `"$out"/`, 1))
-	works(t, filepath.Join(shell.Dir, "cubby"), first)
+	works(t, filepath.Join(shell.Dir, "cubby"))
 }

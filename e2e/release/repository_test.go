@@ -50,15 +50,15 @@ func release(t *testing.T, repository string) (dist string) {
 	return filepath.Join(repository, "dist")
 }
 
-// works fails unless the program has a version, and plays the story in an empty folder.
-func works(t *testing.T, program, version string) {
+// works fails unless the program has the first version, and plays the story in an empty folder.
+func works(t *testing.T, program string) {
 	t.Helper()
 	shell := docs.NewShell(t, filepath.Dir(program))
-	if got, want := shell.Run("cubby version"), "cubby v"+version+" ("; !strings.HasPrefix(got, want) {
+	if got, want := shell.Run("cubby version"), "cubby v"+first+" ("; !strings.HasPrefix(got, want) {
 		t.Errorf("the version is %q, want %q", got, want)
 	}
 	story(t, shell, "serve", "stop")
-	shell.Run(`serve; curl $CUBBY_SERVER/metrics; await 'cubby_build_info{version="v` + version + `"} 1'
+	shell.Run(`serve; curl $CUBBY_SERVER/metrics; await 'cubby_build_info{version="v` + first + `"} 1'
 		curl $CUBBY_SERVER/; await '<title>'; cubby demo`)
 }
 
