@@ -55,7 +55,7 @@ func injuries(data []byte) iter.Seq2[string, []byte] {
 			return
 		}
 		random := rand.New(rand.NewPCG(1, 2))
-		at := append(random.Perm(used)[:min(*places, used)], 0, used-1)
+		at := slices.Concat(random.Perm(used)[:min(*places, used)], []int{0, used - 1})
 		for i := 0; i < len(at) && more; i++ {
 			flipped, zeroed := bytes.Clone(data), bytes.Clone(data)
 			flipped[at[i]] ^= 1 << random.IntN(8)
@@ -194,7 +194,7 @@ func TestDamageThatIsMetAgainAndAgainIsLoggedOnceAMinute(t *testing.T) {
 		logger := slog.New(slog.NewTextHandler(&log, nil))
 		s, err := start(onDisk(files.disk(), logger), "", nil, logger)
 		check(t, err)
-		defer s.close()
+		defer func() { check(t, s.close()) }()
 		for range 100 {
 			got, err := s.Receive(s.ctx, s.ask("chat", "agents", "w", "hurt"))
 			if len(got.Deliveries) > 0 || err == nil || !points(err.Error(), name, files) {
@@ -218,4 +218,45 @@ func TestDamageThatIsMetAgainAndAgainIsLoggedOnceAMinute(t *testing.T) {
 		s.take(s.ask("chat", "agents", "w", broker.Wildcard), "whole")
 		s.backUp(t)
 	})
+}
+
+// Pebble rewrites a blob file that is mostly deleted, in the background, where no panic can be caught.
+func TestADamagedBlobFileIsNotRewritten(t *testing.T) {
+	for part, fromEnd := range map[string]int{"none": 0, "footer": 1, "index": 50, "value": 5 << 10} {
+		t.Run(part, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				disk := storetest.NewDisk()
+				s := mustStart(t, onDisk(disk, nil), "", nil)
+				for i := range 100 {
+					out := text(fmt.Sprint("box~", 100+i), "m")
+					out.Body = make([]byte, 8<<10)
+					s.send("chat", out)
+				}
+				check(t, s.close())
+				files := afterPowerCut(disk)
+				for name, data := range files {
+					if strings.HasSuffix(name, ".blob") && fromEnd > 0 {
+						data[len(data)-fromEnd] ^= 1
+					}
+				}
+
+				var log bytes.Buffer
+				hurt := files.disk()
+				s = mustStart(t, onDisk(hurt, slog.New(slog.NewTextHandler(&log, nil))), "", nil)
+				for i := range 90 {
+					check(t, s.DeleteMailbox(s.ctx, s.name("chat"), fmt.Sprint("box~", 100+i)))
+				}
+				pass(10 * time.Minute)
+				s.sendTexts("chat", "sound", "whole")
+				s.take(s.ask("chat", "agents", "w", "sound"), "whole")
+				if said := log.String(); fromEnd == 0 {
+					if used := hurt.Used(dataDir + "/rows"); said != "" || used > 200<<10 {
+						t.Errorf("a sound file leaves %d bytes, and the log:\n%s", used, said)
+					}
+				} else if strings.Count(said, "\n") != 1 || !points(said, ".blob", files) {
+					t.Errorf("the log is:\n%s", said)
+				}
+			})
+		})
+	}
 }

@@ -88,7 +88,8 @@ func verifyNow(t *testing.T, config server.Config, n *notes) {
 	defer func() { check(t, s.Close()) }()
 	call := func(user, secret, method, route, body string) (int, string) {
 		url := fmt.Sprintf("http://%s:%s@%s%s", user, strings.ReplaceAll(secret, " ", "%20"), s.HTTPAddr(), route)
-		reply := must(http.DefaultClient.Do(must(http.NewRequest(method, url, strings.NewReader(body)))))
+		reply, err := http.DefaultClient.Do(must(http.NewRequest(method, url, strings.NewReader(body))))
+		check(t, err)
 		defer reply.Body.Close()
 		return reply.StatusCode, string(must(io.ReadAll(reply.Body)))
 	}

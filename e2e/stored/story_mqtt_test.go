@@ -16,9 +16,8 @@ func (s *scene) connect(client string, req exchange.Connect) (session *broker.Se
 	return session, must(session.Connect(s.ctx, req)).Present
 }
 
-func (s *scene) submit(session *broker.Session, req exchange.Request) exchange.Result {
-	result := must(session.Submit(s.ctx, []exchange.Request{req}))[0]
-	return must(result, result.Refusal.Err())
+func (s *scene) submit(session *broker.Session, req exchange.Request) {
+	ok(must(session.Submit(s.ctx, []exchange.Request{req}))[0].Refusal.Err())
 }
 
 func (s *scene) subscribe(session *broker.Session, filter string, qos uint8) {

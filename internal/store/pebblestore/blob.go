@@ -82,9 +82,7 @@ func (g *guard) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 		return g.FS.Open(name, opts...)
 	}
 	if isBlob(name) {
-		if err := checkFooter(open, name); err != nil {
-			return nil, err
-		}
+		return openBlob(open, name)
 	}
 	return open()
 }

@@ -2,19 +2,24 @@ package pebblestore
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"io/fs"
-	"regexp"
+	"math/bits"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/sstable/blob"
+	"github.com/cockroachdb/pebble/v2/sstable/block"
+	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // Pebble v2.1 checks at the start that its tables are there, but not its blob files. And it
-// panics, in whichever goroutine, on opening one that is missing or whose footer is damaged.
-// So both are found out here first, and it is given errors that it does not take for damage.
+// panics on one that is missing, on a damaged footer, and in a compaction on a damaged block.
+// So all that is found out here first, and it is given errors that it does not take for damage.
 
 // checkBlobs makes sure that each blob file in the MANIFEST is there, with its size. Pebble lists
 // them only for debugging, which is safe to use while it neither flushes nor compacts.
@@ -51,15 +56,72 @@ func checkFooter(open func() (vfs.File, error), path string) error {
 	return err
 }
 
-var blockOfFile = regexp.MustCompile(`file (\d+): block`)
+// A checkedBlob is a blob file that is open for reading. Pebble reads either its footer, or
+// one whole block, which ends in a masked CRC-32C of the rest.
+type checkedBlob struct {
+	vfs.File
+	path string
+	size int64
+}
 
-// explainDamage names the file, which for a block of a blob file Pebble gives only as a number.
-func explainDamage(err error) error {
-	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
-		return corruptf("%s: %w", info.Path, info.Details)
+func openBlob(open func() (vfs.File, error), path string) (vfs.File, error) {
+	if err := checkFooter(open, path); err != nil {
+		return nil, err
 	}
-	if match := blockOfFile.FindStringSubmatch(err.Error()); match != nil {
-		return corruptf("%s/%s.blob: %w", rowsDir, match[1], err)
+	file, err := open()
+	if err != nil {
+		return nil, err
 	}
-	return corruptf("%w", err)
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return checkedBlob{file, path, info.Size()}, nil
+}
+
+func (f checkedBlob) ReadAt(data []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(data, offset)
+	if isFooter := offset+int64(n) == f.size; err != nil || isFooter || n < crc32.Size {
+		return n, err
+	}
+	sum := crc32.Checksum(data[:n-crc32.Size], castagnoli)
+	if bits.RotateLeft32(sum, 17)+0xa282ead8 != binary.LittleEndian.Uint32(data[n-crc32.Size:]) {
+		return 0, corruptf("%s at offset %d: a checksum does not match", f.path, offset)
+	}
+	return n, nil
+}
+
+// checkWholeBlob reads every block of a blob file. A rewrite panics if any of its reads
+// fails, so it must not begin on a damaged file.
+func checkWholeBlob(disk vfs.FS, path string) error {
+	file, err := disk.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	readable, err := sstable.NewSimpleReadable(file)
+	if err != nil {
+		return err
+	}
+	reader, err := blob.NewFileReader(context.Background(), readable, blob.FileReaderOptions{})
+	if err != nil {
+		return err
+	}
+	index, err := reader.ReadIndexBlock(context.Background(), block.NoReadEnv, nil)
+	if err != nil {
+		return err
+	}
+	defer index.Release()
+	// After a header, the index has a column of where each block starts, and the last ends.
+	const header, column = 4, 1
+	var columns colblk.BlockDecoder
+	columns.Init(index.BlockData(), header)
+	starts := colblk.DecodeColumn(&columns, column, columns.Rows()+1, colblk.DataTypeUint, colblk.DecodeUnsafeUints)
+	var buf []byte
+	for i := 0; i < columns.Rows() && err == nil; i++ {
+		size := int(starts.At(i+1) - starts.At(i))
+		buf = slices.Grow(buf[:0], size)[:size]
+		_, err = file.ReadAt(buf, int64(starts.At(i)))
+	}
+	return err
 }

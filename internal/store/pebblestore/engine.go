@@ -9,9 +9,12 @@ import (
 	"math"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/cubbymq/cubby/internal/store"
 )
 
 // pebbleFormat is part of the store's format: raising it is one-way.
@@ -24,6 +27,8 @@ type engine struct {
 	compactor *compactor
 	flushing  <-chan struct{} // a flush that stalled, and is still to be finished
 	damaged   sync.Map        // the paths that have been logged as that
+	// blobDamaged says that the rewrite of a blob file has met damage.
+	blobDamaged atomic.Bool
 }
 
 func memtableBytes(opts Options) int64 { return min(opts.Memory/4, 256<<20) }
@@ -104,9 +109,17 @@ func startEngine(env *environment, create bool) (*engine, error) {
 		L0StopWritesThreshold:       math.MaxInt32,
 		Logger:                      pebbleLogger{env.log},
 		EventListener: &pebble.EventListener{
-			FlushEnd:           func(pebble.FlushInfo) { env.chores.raise() },
-			CompactionEnd:      func(info pebble.CompactionInfo) { e.compactor.ended(info.Err) },
-			BlobFileRewriteEnd: func(info pebble.BlobFileRewriteInfo) { e.compactor.ended(info.Err) },
+			FlushEnd:      func(pebble.FlushInfo) { env.chores.raise() },
+			CompactionEnd: func(info pebble.CompactionInfo) { e.compactor.ended(info.Err) },
+			BlobFileRewriteBegin: func(info pebble.BlobFileRewriteInfo) {
+				e.guard.rewriting.Store(new(env.root.sub(rowsDir).path(info.Input.DiskFileNum.String() + ".blob")))
+			},
+			BlobFileRewriteEnd: func(info pebble.BlobFileRewriteInfo) {
+				if e.guard.rewriting.Store(nil); errors.Is(info.Err, store.ErrCorrupt) {
+					e.blobDamaged.Store(true)
+				}
+				e.compactor.ended(info.Err)
+			},
 			// Failed jobs are retried, so they are logged where that is done.
 			BackgroundError: func(err error) { env.log.Debug("a Pebble job failed", "error", err.Error()) },
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
@@ -116,7 +129,7 @@ func startEngine(env *environment, create bool) (*engine, error) {
 			},
 		},
 	}
-	tune(opts)
+	tune(opts, &e.blobDamaged)
 	e.guard.sparing = !create
 	opts.Experimental.CompactionScheduler = e.compactor
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -30,6 +31,8 @@ type guard struct {
 	space   *space
 	trouble signal // raised on every stall and on detaching, for a flush to give up
 	chores  signal // likewise, for the housekeeper to retry
+	// rewriting is the path of the blob file whose rewrite is about to create its output.
+	rewriting atomic.Pointer[string]
 
 	mu       sync.Mutex
 	resumed  sync.Cond
@@ -139,6 +142,9 @@ func (g *guard) createTable(name string, category vfs.DiskWriteCategory) (vfs.Fi
 	err := g.admitTable(table.flush)
 	if err == nil && isBlob(name) && !table.flush {
 		err = g.space.spendOnCompaction(0)
+		if input := g.rewriting.Swap(nil); input != nil && err == nil {
+			err = checkWholeBlob(g, *input)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -72,7 +72,10 @@ func iterate(db *pebble.DB, opts *pebble.IterOptions, use func(*pebble.Iterator)
 	case err == nil:
 		return nil
 	case pebble.IsCorruptionError(err):
-		return explainDamage(err)
+		if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+			return corruptf("%s: %w", info.Path, info.Details)
+		}
+		return corruptf("%w", err)
 	default:
 		return fmt.Errorf("read rows: %w", damagedIfMissing(err))
 	}
