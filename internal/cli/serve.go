@@ -8,7 +8,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -80,7 +79,7 @@ once. Either way, nothing that was acknowledged is lost.`,
 	cmd.Flags().StringArrayVar(&cfg.Stores, "store", nil, "postgres:// `URL` of a cluster's database; repeat it to spread shards over several")
 	parsedFlag(cmd, &cfg.Cluster, "cluster", "", parseListen, "`host:port` for the other nodes, with --store")
 	parsedFlag(cmd, &cfg.ClusterAdvertise, "cluster-advertise", "", parseAdvertise, "`host:port` that the other nodes call, if not that of --cluster")
-	parsedFlag(cmd, &cfg.NodeLease, "node-lease", cluster.DefaultLease.String(), durationWithin(time.Second, 10*time.Minute), "`time` that a node may be silent before the others take its shards")
+	parsedFlag(cmd, &cfg.NodeLease, "node-lease", cluster.DefaultLease.String(), durationWithin("1s", "10m"), "`time` that a node may be silent before the others take its shards")
 	cmd.Flags().BoolVar(&cfg.AllowCommitLoss, "allow-commit-loss", false, "run on a database whose settings would lose commits in a crash")
 	parsedFlag(cmd, &cfg.Shards, "shards", "", atLeast(1), "`number` of shards, fixed when the store is made (default 16)")
 	parsedFlag(cmd, &cfg.Memory, "memory", fmt.Sprintf("%dMiB", server.DefaultMemory>>20), parseMemory, "`size` of all caches together")
@@ -90,7 +89,7 @@ once. Either way, nothing that was acknowledged is lost.`,
 	parsedFlag(cmd, &cfg.TLSKey, "tls-key", "", anyText, "PEM `file` with the certificate's private key")
 	cmd.Flags().BoolVar(&cfg.AllowPlaintext, "allow-plaintext", false, "take plaintext as well as TLS, with --tls-cert")
 	parsedFlag(cmd, &cfg.MaxConnections, "max-connections", "", atLeast(0), "largest `number` of connections on all ports together (default no limit)")
-	parsedFlag(cmd, &cfg.RequestTimeout, "request-timeout", duration.Format(server.DefaultRequestTimeout), durationWithin(time.Second, time.Hour), "longest `time` for a request that is not a stream or a wait")
+	parsedFlag(cmd, &cfg.RequestTimeout, "request-timeout", duration.Format(server.DefaultRequestTimeout), durationWithin("1s", "1h"), "longest `time` for a request that is not a stream or a wait")
 	cmd.Flags().BoolVar(&cfg.Insecure, "insecure", false, "allow addresses other than loopback with no root secret, open to anyone")
 	parsedFlag(cmd, &cfg.AllowOrigins, "allow-origin", "", func(text string) ([]string, error) {
 		origins, err := parseOrigins(text)

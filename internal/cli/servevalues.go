@@ -42,11 +42,15 @@ func parseListen(text string) (string, error) {
 
 func parseAdvertise(text string) (string, error) { return text, rocketmq.CheckAdvertise(text) }
 
-func durationWithin(least, most time.Duration) func(string) (time.Duration, error) {
+// durationWithin takes its bounds as a user would write them.
+func durationWithin(from, to string) func(string) (time.Duration, error) {
+	least, leastErr := duration.Parse(from)
+	most, mostErr := duration.Parse(to)
+	must(errors.Join(leastErr, mostErr))
 	return func(text string) (time.Duration, error) {
 		span, err := duration.Parse(text)
 		if err == nil && (span < least || span > most) {
-			return 0, fmt.Errorf("use %s to %s", duration.Format(least), duration.Format(most))
+			return 0, fmt.Errorf("use %s to %s", from, to)
 		}
 		return span, err
 	}
