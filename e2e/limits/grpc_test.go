@@ -134,7 +134,9 @@ func TestGRPCRefusesWhatIsAnnouncedOrWouldSwell(t *testing.T) {
 	r.ok(err)
 	r.refuses(r.tryGRPC(cubbypb.Broker_Send_FullMethodName, frame(0, len(numbers), numbers)), "500000 items")
 
-	fullest := stock(func(m *pb.Message) { m.UserProperties, m.SystemProperties.Keys = properties(128), listOf(128, numbered) })
+	fullest := stock(func(m *pb.Message) {
+		m.UserProperties, m.SystemProperties.Keys = properties(128), listOf(128, numbered)
+	})
 	r.ok(r.sendStock(copies(1000, fullest)...))
 }
 

@@ -129,7 +129,7 @@ func TestMQTT(t *testing.T) {
 		offer := &websocket.DialOptions{Subprotocols: []string{"mqtt"}, CompressionMode: websocket.CompressionContextTakeover}
 		socket, reply, err := websocket.Dial(r.Context(), r.HTTP()+"/mqtt", offer) //nolint:bodyclose // the socket has it
 		r.ok(err)
-		defer socket.CloseNow()
+		defer func() { _ = socket.CloseNow() }()
 		if agreed := reply.Header.Get("Sec-WebSocket-Extensions"); agreed != "" {
 			r.Errorf("the broker has agreed to %q", agreed)
 		}
@@ -162,7 +162,7 @@ func TestHalfSentPacketsAreBoundedInTotal(t *testing.T) {
 		_ = d.conn.(*net.TCPConn).CloseWrite() // fails if the broker has closed it
 	}
 	for range 64 {
-		<-answers
+		r.wantError(<-answers, "EOF")
 	}
 	r.ok(r.connect().askRaw(whole))
 }

@@ -11,20 +11,20 @@ import (
 // A census counts the parts of a message that take far more memory than they do bytes.
 type census struct{ items, objects int }
 
-// check refuses an encoding of v that has more than most.
-func (most *census) check(data []byte, v any) error {
+// check refuses an encoding of v that has more than c.
+func (c *census) check(data []byte, v any) error {
 	message, ok := v.(protoreflect.ProtoMessage)
-	if !ok || len(data) <= min(most.items, 2*most.objects) {
+	if !ok || len(data) <= min(c.items, 2*c.objects) {
 		return nil
 	}
 	var found census
 	switch wellFormed := found.count(data, message.ProtoReflect().Descriptor()); {
 	case !wellFormed:
 		return errors.New("the request is not a well-formed message")
-	case found.objects > most.objects:
-		return fmt.Errorf("the request has more than %d objects; split it", most.objects)
-	case found.items > most.items:
-		return fmt.Errorf("the request's lists have more than %d items; split it", most.items)
+	case found.objects > c.objects:
+		return fmt.Errorf("the request has more than %d objects; split it", c.objects)
+	case found.items > c.items:
+		return fmt.Errorf("the request's lists have more than %d items; split it", c.items)
 	default:
 		return nil
 	}
