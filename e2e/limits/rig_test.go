@@ -62,9 +62,9 @@ func start(t *testing.T, most int, options harness.Options) rig {
 }
 
 // startOpen also makes the topic chat, with the mailbox alice and the group agents.
-func startOpen(t *testing.T, flags ...string) rig {
+func startOpen(t *testing.T) rig {
 	t.Helper()
-	r := start(t, usualCap, harness.Options{Flags: flags})
+	r := start(t, usualCap, harness.Options{})
 	r.ok(r.post(alice+"/messages", object{"body": "A"}))
 	r.ok(r.put(agents, object{}))
 	return r
