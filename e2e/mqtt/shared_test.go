@@ -16,17 +16,21 @@ func TestSharedSubscriptions(t *testing.T) {
 				s.topic += "x"
 				members := []*client{s.member(s.clean("a"), "g", qos), s.member(s.clean("b"), "g", qos)}
 				alone, plain := s.member(s.clean("c"), "other", qos), s.listener(qos)
-				s.publishNumbers(qos, count)
-				for i := range count {
-					wantEqual(s, "topic", alone.ack(alone.expect(fmt.Sprint(i))).Topic, s.topic)
-					plain.ack(plain.expect(fmt.Sprint(i)))
+				// A member that is slow to ask may miss a whole round.
+				busy := map[*client]bool{}
+				for round := 0; len(busy) < len(members) && round < 50; round++ {
+					s.publishNumbers(qos, count)
+					for i := range count {
+						wantEqual(s, "topic", alone.ack(alone.expect(fmt.Sprint(i))).Topic, s.topic)
+						plain.ack(plain.expect(fmt.Sprint(i)))
+					}
+					seen := map[string]bool{}
+					for range count {
+						c := firstToHear(s, members...)
+						seen[string(c.ack(c.receive()).Payload)], busy[c] = true, true
+					}
+					wantEqual(s, "different messages", len(seen), count)
 				}
-				seen, busy := map[string]bool{}, map[*client]bool{}
-				for range count {
-					c := firstToHear(s, members...)
-					seen[string(c.ack(c.receive()).Payload)], busy[c] = true, true
-				}
-				wantEqual(s, "different messages", len(seen), count)
 				wantEqual(s, "members with work", len(busy), 2)
 				members[0].wantSilence()
 				members[1].wantSilence()

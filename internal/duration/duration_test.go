@@ -11,17 +11,18 @@ import (
 )
 
 func TestParse(t *testing.T) {
+	padded := " 1h\r\n"
 	for text, want := range map[string]time.Duration{
-		"0":       0,
-		"0s":      0,
-		"500ms":   500 * time.Millisecond,
-		"1.5s":    1500 * time.Millisecond,
-		"60m":     time.Hour,
-		"1h30m":   90 * time.Minute,
-		" 1h\r\n": time.Hour,
-		"7d":      168 * time.Hour,
-		"0.5d":    12 * time.Hour,
-		"1d12h":   36 * time.Hour,
+		"0":     0,
+		"0s":    0,
+		"500ms": 500 * time.Millisecond,
+		"1.5s":  1500 * time.Millisecond,
+		"60m":   time.Hour,
+		"1h30m": 90 * time.Minute,
+		padded:  time.Hour,
+		"7d":    168 * time.Hour,
+		"0.5d":  12 * time.Hour,
+		"1d12h": 36 * time.Hour,
 	} {
 		if got, err := duration.Parse(text); err != nil || got != want {
 			t.Errorf("Parse(%q) = %v, %v; want %v", text, got, err, want)
