@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cubbymq/cubby/internal/broker"
+	"github.com/cubbymq/cubby/internal/fault"
 	"github.com/cubbymq/cubby/internal/mailbox"
 	"github.com/cubbymq/cubby/internal/patch"
 )
@@ -108,6 +109,31 @@ func TestMailboxExpiresOnceNothingHoldsIt(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARunOfGroupDeletionsDoesNotPutOffExpiry(t *testing.T) {
+	run(t, func(r *rig) {
+		const between, mayBeLate = 400 * time.Millisecond, 5 // which makes two seconds
+		r.setPolicy(mailbox.Overrides{Expiration: patch.Set(time.Second)})
+		names := []string{"m~0", "m~1", "m~2", "m~3", "m~4", "m~5", "m~6", "m~7"} // on one shard
+		for _, name := range names {
+			r.group("holds-"+name[2:]).worker("w", name)
+			r.send(name, "A")
+			r.agents.worker("w", name).consume("A")
+		}
+		r.sleep(time.Hour)
+		r.wantMailboxes(names...)
+		for i, name := range names {
+			if i >= mayBeLate {
+				_, err := r.Mailbox(r.ctx, topic, names[i-mayBeLate])
+				r.refused(err, fault.MailboxNotFound)
+			}
+			r.ok(r.DeleteGroup(r.ctx, topic, "holds-"+name[2:]))
+			r.sleep(between)
+		}
+		r.sleep((mayBeLate - 1) * between)
+		r.wantMailboxes()
+	})
 }
 
 func TestWithoutKeepUnsettledExpiryTakesUnreadMessagesAndCountsThem(t *testing.T) {

@@ -142,7 +142,7 @@ func (e *loop) retireGroup(g *group) {
 	e.putRow(groupRowsKey().id(uint64(g.ID)), nil)
 	e.clearRows(g.key())
 	if g.Cursors > 0 || len(t.groups) == 0 {
-		e.startSweep(t) // what the group held on to may now expire
+		e.startSweepSoon(t) // what the group held on to may now expire
 	}
 }
 

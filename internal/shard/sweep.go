@@ -2,6 +2,7 @@ package shard
 
 import (
 	"slices"
+	"time"
 
 	"github.com/cubbymq/cubby/internal/codec"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -11,6 +12,8 @@ const (
 	sweepPage = 256
 	// sweepPatience is how many pages a call waits for before it is answered.
 	sweepPatience = 8
+	// sweepDelay is well within the two seconds by which expiry may be late.
+	sweepDelay = 500 * time.Millisecond
 )
 
 // A sweep visits every mailbox of a topic, a page at a time. A visit is all it
@@ -22,8 +25,10 @@ type sweep struct {
 	// again asks for another pass, for a change made during this one.
 	again bool
 
-	busy    bool
-	waiters []sweepWaiter
+	// delayedAt is set while it has not begun, and waits for [sweepDelay] to pass.
+	delayedAt mailbox.Time
+	busy      bool
+	waiters   []sweepWaiter
 }
 
 type sweepWaiter struct {
@@ -36,10 +41,33 @@ func (s *sweep) code(c *codec.Coder) {
 	codec.String(c, &s.after)
 }
 
+// next returns when its next page is due.
+func (s *sweep) next(now mailbox.Time) mailbox.Time {
+	switch {
+	case s.busy:
+		return mailbox.Never
+	case s.delayedAt == 0, s.delayedAt > now: // the clock may have gone back
+		return now
+	default:
+		return s.delayedAt.Add(sweepDelay)
+	}
+}
+
 func (e *loop) startSweep(t *topic) {
-	if t.Mailboxes > 0 {
-		t.sweep.again, t.sweep.active = t.sweep.active, true
+	if s := &t.sweep; t.Mailboxes > 0 {
+		s.again, s.active, s.delayedAt = s.active && s.delayedAt == 0, true, 0
 		e.sweeping[t] = struct{}{}
+	}
+}
+
+// startSweepSoon is for a change that nobody waits for. A run of them shares one pass.
+func (e *loop) startSweepSoon(t *topic) {
+	switch s := &t.sweep; {
+	case s.active:
+		s.again = s.delayedAt == 0
+	case t.Mailboxes > 0:
+		e.startSweep(t)
+		s.delayedAt = e.now
 	}
 }
 
@@ -51,24 +79,23 @@ func (e *loop) awaitSweep(t *topic, c *call) {
 }
 
 func (e *loop) nextSweep() mailbox.Time {
+	next := mailbox.Never
 	for t := range e.sweeping {
-		if !t.sweep.busy {
-			return e.now
-		}
+		next = min(next, t.sweep.next(e.now))
 	}
-	return mailbox.Never
+	return next
 }
 
 func (e *loop) advanceSweeps() {
 	for t := range e.sweeping {
-		if !t.sweep.busy {
+		if t.sweep.next(e.now) <= e.now {
 			e.sweepPage(t)
 		}
 	}
 }
 
 func (e *loop) sweepPage(t *topic) {
-	t.sweep.busy = true
+	t.sweep.busy, t.sweep.delayedAt = true, 0
 	var found Listing[struct{}]
 	page := &call{pending: 1}
 	page.then = func() {
