@@ -23,6 +23,9 @@ func (s *simulation) followHousekeeping() {
 		if !b.expiry.due() && (len(b.messages) == 0 || !b.messages[0].retention.due()) {
 			continue
 		}
+		// A look that comes before a sweep does sets off the removal, so only the second tells.
+		_, _ = s.Mailbox(s.ctx, topic, b.name)
+		synctest.Wait()
 		got, err := s.Mailbox(s.ctx, topic, b.name)
 		if fault.CodeOf(err) == fault.MailboxNotFound {
 			s.tell("%s has expired", b.name)
