@@ -42,16 +42,25 @@ func (s *Sending) conditions(m *Outgoing) (*shard.Conditions, error) {
 	}
 	if m.Fence != "" {
 		r, ok := b.receipts.parse(m.Fence)
-		switch {
-		case !ok:
-			return nil, fault.New(fault.InvalidReceipt, "the fence %s is not a receipt of this broker", quote(m.Fence))
-		case m.Mailbox != r.Mailbox && !strings.HasPrefix(m.Mailbox, r.Mailbox+"~"):
-			return nil, fault.New(fault.InvalidArgument,
-				"a receipt of mailbox %s can fence only a mailbox of that name, or a child of it, such as %s", quote(r.Mailbox), quote(r.Mailbox+"~task"))
+		if err := m.checkFence(r, ok); err != nil {
+			return nil, err
 		}
 		conditions.Fencer, conditions.Fence = r.group, r.Receipt
 	}
 	return conditions, nil
+}
+
+// checkFence takes what came of parsing m's fence.
+func (m *Outgoing) checkFence(r receipt, isReceipt bool) error {
+	switch {
+	case !isReceipt:
+		return fault.New(fault.InvalidReceipt, "the fence %s is not a receipt of this broker", quote(m.Fence))
+	case m.Mailbox != r.Mailbox && !strings.HasPrefix(m.Mailbox, r.Mailbox+"~"):
+		return fault.New(fault.InvalidArgument,
+			"a receipt of mailbox %s can fence only a mailbox of that name, or a child of it, such as %s", quote(r.Mailbox), quote(r.Mailbox+"~task"))
+	default:
+		return nil
+	}
 }
 
 // audience returns the id of the group that a control message names, or zero for all. Before

@@ -27,13 +27,8 @@ type Outgoing struct {
 	mailbox.Content
 }
 
-// CheckOutgoingFor refuses a message that a topic of type t would not take. A topic
-// that is missing has the type "", and gets the one that is returned.
-func CheckOutgoingFor(t TopicType, m Outgoing) (TopicType, error) {
-	err := m.vet()
-	t = cmp.Or(t, m.kind())
-	return t, cmp.Or(err, t.check(), m.checkType(t))
-}
+// askedTime stands for the schedule as it was given, which a retry must repeat.
+func (m *Outgoing) askedTime() mailbox.Time { return m.DeliverAt.Add(m.Delay) }
 
 // vet takes m's orders out of its properties, and checks it.
 func (m *Outgoing) vet() error {
@@ -69,7 +64,7 @@ func (m *Outgoing) checkContent() error {
 		}
 	}
 	for _, key := range m.Keys {
-		if err := checkLabel(fault.InvalidKey, "key", key, MaxPropertyBytes); err != nil {
+		if err := checkLabel(fault.InvalidMessageKey, "key", key, MaxPropertyBytes); err != nil {
 			return err
 		}
 	}

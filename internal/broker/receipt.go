@@ -40,22 +40,41 @@ func (rs receipts) format(r receipt) string {
 	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(c.Buffer(), rs.sum(c.Buffer())))
 }
 
-// open returns the data of a text whose checksum is right.
-func (rs receipts) open(text string) ([]byte, bool) {
+// splitSum returns the data of a text, and the checksum that it claims.
+func splitSum(text string) (data []byte, sum uint32, ok bool) {
 	if len(text) > maxReceiptText {
-		return nil, false
+		return nil, 0, false
 	}
 	data, err := base64.RawURLEncoding.Strict().DecodeString(text)
 	end := len(data) - crc32.Size
-	if err != nil || end < 0 || binary.LittleEndian.Uint32(data[end:]) != rs.sum(data[:end]) {
-		return nil, false
+	if err != nil || end < 0 {
+		return nil, 0, false
 	}
-	return data[:end], true
+	return data[:end], binary.LittleEndian.Uint32(data[end:]), true
 }
 
-func (rs receipts) parse(text string) (r receipt, ok bool) {
-	data, ok := rs.open(text)
+// open returns the data of a text whose checksum is right.
+func (rs receipts) open(text string) ([]byte, bool) {
+	data, sum, ok := splitSum(text)
+	if !ok || sum != rs.sum(data) {
+		return nil, false
+	}
+	return data, true
+}
+
+func (rs receipts) parse(text string) (receipt, bool) {
+	data, _ := rs.open(text)
+	return decodeReceipt(data)
+}
+
+// parseAnyReceipt takes one of any store, and so cannot tell if it is mangled.
+func parseAnyReceipt(text string) (receipt, bool) {
+	data, _, _ := splitSum(text)
+	return decodeReceipt(data)
+}
+
+func decodeReceipt(data []byte) (r receipt, ok bool) {
 	c := codec.NewReader(data)
 	r.code(c)
-	return r, ok && c.End() == nil && r.Serial != 0 && r.Mailbox != "" && !strings.Contains(r.Mailbox, "\x00")
+	return r, c.End() == nil && r.Serial != 0 && r.Mailbox != "" && !strings.Contains(r.Mailbox, "\x00")
 }

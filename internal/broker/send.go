@@ -160,7 +160,7 @@ func (s *Sending) add(ctx context.Context, i int, m *Outgoing) error {
 	if m.ID == "" {
 		m.ID = newID()
 	}
-	asked := m.DeliverAt.Add(m.Delay)
+	asked := m.askedTime()
 	if kind == Delay && m.DeliverAt == 0 {
 		m.DeliverAt = now().Add(m.Delay)
 	}

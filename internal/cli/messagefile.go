@@ -31,7 +31,7 @@ func parseMessages(data []byte, kind broker.TopicType) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := messageFile{text: text, decoder: jsontext.NewDecoder(bytes.NewBuffer(text)), kind: kind, line: 1}
+	f := messageFile{text: text, decoder: jsontext.NewDecoder(bytes.NewBuffer(text)), rehearsal: broker.Rehearsal{Type: kind}, line: 1}
 	var entries []entry
 	for {
 		object, err := f.next()
@@ -54,7 +54,7 @@ type messageFile struct {
 	text    []byte
 	decoder *jsontext.Decoder
 
-	kind      broker.TopicType
+	rehearsal broker.Rehearsal
 	creatorAt int // the line that would create the topic, if it is missing
 
 	line, counted int // the line of text[counted]
@@ -83,14 +83,14 @@ func (f *messageFile) entry(line int, object jsontext.Value) (entry, error) {
 	return e, err
 }
 
-func (f *messageFile) check(line int, message broker.Outgoing) (err error) {
-	if f.kind == "" {
+func (f *messageFile) check(line int, message broker.Outgoing) error {
+	if f.rehearsal.Type == "" {
 		f.creatorAt = line
 	}
-	if f.kind.IsOrdered() && message.Mailbox == "" && message.Type == "" {
+	if f.rehearsal.Type.IsOrdered() && message.Mailbox == "" && message.Type == "" {
 		return errors.New(`"mailbox" is missing or empty`)
 	}
-	f.kind, err = broker.CheckOutgoingFor(f.kind, message)
+	err := f.rehearsal.Check(line, message)
 	if fault.CodeOf(err) == fault.WrongType && f.creatorAt != 0 && f.creatorAt != line {
 		return fmt.Errorf("%w (the topic does not exist yet, and gets its type from line %d)", err, f.creatorAt)
 	}

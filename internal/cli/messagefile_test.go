@@ -77,26 +77,55 @@ func TestEveryLayoutGivesTheSameMessages(t *testing.T) {
 
 func TestBadLineIsNamed(t *testing.T) {
 	for line, cause := range map[string]string{
-		`{"body":"x"}`:                                   `"mailbox" is missing`,
-		`{"mailbox":"a b"}`:                              `"a b"`,
-		`{"mailbox":"a","Body":"x"}`:                     `unknown field "Body"`,
-		`{"mailbox":"a","body":{"n":1}}`:                 `"body" must be a string`,
-		`{"mailbox":"a","body":"x","body":"y"}`:          `"body" is given twice`,
-		`{"mailbox":"a","body":"","body_base64":"AA=="}`: `not both`,
-		`{"mailbox":"a","properties":{"n":null}}`:        `"properties.n"`,
-		`{"mailbox":"a","body":"\ud83d"}`:                `surrogate`,
-		"{\"mailbox\":\"a\",\"body\":\"caf\xe9\"}":       `not UTF-8`,
-		`{"mailbox":"a",}`:                               `remove the comma`,
-		`[{"mailbox":"a"}, ]`:                            `remove the comma`,
-		`// a note`:                                      `no comments`,
-		`{"mailbox":"a"`:                                 `found at line 3`,
-		`"hello"`:                                        `where a message should be`,
-		`null`:                                           `where a message should be`,
-		`]`:                                              `bad JSON`,
+		`{"body":"x"}`:                                     `"mailbox" is missing`,
+		`{"mailbox":"a b"}`:                                `"a b"`,
+		`{"mailbox":"a","Body":"x"}`:                       `unknown field "Body"`,
+		`{"mailbox":"a","body":{"n":1}}`:                   `"body" must be a string`,
+		`{"mailbox":"a","body":"x","body":"y"}`:            `"body" is given twice`,
+		`{"mailbox":"a","body":"","body_base64":"AA=="}`:   `not both`,
+		`{"mailbox":"a","properties":{"n":null}}`:          `"properties.n"`,
+		`{"mailbox":"a","body":"\ud83d"}`:                  `surrogate`,
+		"{\"mailbox\":\"a\",\"body\":\"caf\xe9\"}":         `not UTF-8`,
+		`{"mailbox":"a",}`:                                 `remove the comma`,
+		`[{"mailbox":"a"}, ]`:                              `remove the comma`,
+		`{"mailbox":"a","fence":"junk"}`:                   `not a receipt`,
+		`{"mailbox":"a","properties":{"cubby_fence":"x"}}`: `not a receipt`,
+		`{"mailbox":"a","fence":"AQABAWIAAAAA"}`:           `a receipt of mailbox "b"`,
+		`// a note`:                                        `no comments`,
+		`{"mailbox":"a"`:                                   `found at line 3`,
+		`"hello"`:                                          `where a message should be`,
+		`null`:                                             `where a message should be`,
+		`]`:                                                `bad JSON`,
 	} {
 		_, err := parseMessages([]byte(first+"\n"+line+"\n"+second+"\n"), "")
 		if err == nil || !strings.HasPrefix(err.Error(), "line 2") || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want line 2 and %s", line, err, cause)
+		}
+	}
+}
+
+func TestAnIDStandsForOneMessageOfAMailbox(t *testing.T) {
+	for _, id := range []string{`"id":"1"`, `"request_id":"1"`} {
+		for _, file := range []struct {
+			first, second string
+			conflicts     bool
+		}{
+			{`"mailbox":"a","body":"x"`, `"mailbox":"a","body":"x"`, false},
+			{`"mailbox":"a","body":"x"`, `"mailbox":"b","body":"y"`, false},
+			{`"mailbox":"a","body":"x"`, `"mailbox":"a","body":"y"`, true},
+			{`"mailbox":"a","tag":"x"`, `"mailbox":"a","tag":"y"`, true},
+			{`"mailbox":"a"`, `"mailbox":"a","properties":{"cubby_steer":"g"}`, true},
+			{`"mailbox":"a","properties":{"cubby_supersede":"g"}`, `"mailbox":"a","properties":{"cubby_supersede":"g"}`, false},
+			{`"mailbox":"a","properties":{"cubby_supersede":"g"}`, `"mailbox":"a","properties":{"cubby_supersede":"h"}`, true},
+			{`"body":"x"`, `"body":"y"`, true},
+			{`"delay":"1h"`, `"delay":"60m"`, false},
+			{`"delay":"1h"`, `"delay":"2h"`, true},
+		} {
+			text := "{" + id + "," + file.first + "}\n\n{" + id + "," + file.second + "}"
+			_, err := parseMessages([]byte(text), "")
+			if (err != nil) != file.conflicts || err != nil && !strings.HasPrefix(err.Error(), "line 3") || err != nil && !strings.Contains(err.Error(), `id "1" is on line 1 too`) {
+				t.Errorf("%s\ngot %v; want a conflict: %t", text, err, file.conflicts)
+			}
 		}
 	}
 }

@@ -12,25 +12,25 @@ type Code string
 
 // The causes, in the order of their [Kind].
 const (
-	InvalidArgument Code = "invalid_argument"
-	InvalidTopic    Code = "invalid_topic"
-	InvalidMailbox  Code = "invalid_mailbox"
-	InvalidGroup    Code = "invalid_group"
-	InvalidConsumer Code = "invalid_consumer"
-	InvalidID       Code = "invalid_id"
-	InvalidTag      Code = "invalid_tag"
-	InvalidKey      Code = "invalid_key"
-	InvalidProperty Code = "invalid_property"
-	InvalidLease    Code = "invalid_lease"
-	InvalidReceipt  Code = "invalid_receipt"
-	InvalidSetting  Code = "invalid_setting"
-	InvalidFilter   Code = "invalid_filter"
-	InvalidLane     Code = "invalid_lane"
-	InvalidDelay    Code = "invalid_delay"
-	InvalidHandle   Code = "invalid_handle"
-	InvalidGrant    Code = "invalid_grant"
-	WrongType       Code = "wrong_topic_type"
-	Unsupported     Code = "unsupported"
+	InvalidArgument   Code = "invalid_argument"
+	InvalidTopic      Code = "invalid_topic"
+	InvalidMailbox    Code = "invalid_mailbox"
+	InvalidGroup      Code = "invalid_group"
+	InvalidConsumer   Code = "invalid_consumer"
+	InvalidID         Code = "invalid_id"
+	InvalidTag        Code = "invalid_tag"
+	InvalidMessageKey Code = "invalid_message_key"
+	InvalidProperty   Code = "invalid_property"
+	InvalidLease      Code = "invalid_lease"
+	InvalidReceipt    Code = "invalid_receipt"
+	InvalidSetting    Code = "invalid_setting"
+	InvalidFilter     Code = "invalid_filter"
+	InvalidLane       Code = "invalid_lane"
+	InvalidDelay      Code = "invalid_delay"
+	InvalidHandle     Code = "invalid_handle"
+	InvalidGrant      Code = "invalid_grant"
+	WrongType         Code = "wrong_topic_type"
+	Unsupported       Code = "unsupported"
 
 	Unauthenticated Code = "unauthenticated"
 	Forbidden       Code = "forbidden"
@@ -96,7 +96,7 @@ const (
 func (c Code) Kind() Kind {
 	switch c {
 	case InvalidArgument, InvalidTopic, InvalidMailbox, InvalidGroup, InvalidConsumer, InvalidID,
-		InvalidTag, InvalidKey, InvalidProperty, InvalidLease, InvalidReceipt, InvalidSetting,
+		InvalidTag, InvalidMessageKey, InvalidProperty, InvalidLease, InvalidReceipt, InvalidSetting,
 		InvalidFilter, InvalidLane, InvalidDelay, InvalidHandle, InvalidGrant, WrongType, Unsupported:
 		return KindInvalid
 	case Unauthenticated, Forbidden:

@@ -67,7 +67,7 @@ var codeByCause = map[fault.Code]pb.Code{
 	fault.InvalidLane:          pb.Code_ILLEGAL_CONSUMER_GROUP,
 	fault.InvalidID:            pb.Code_ILLEGAL_MESSAGE_ID,
 	fault.InvalidTag:           pb.Code_ILLEGAL_MESSAGE_TAG,
-	fault.InvalidKey:           pb.Code_ILLEGAL_MESSAGE_KEY,
+	fault.InvalidMessageKey:    pb.Code_ILLEGAL_MESSAGE_KEY,
 	fault.InvalidProperty:      pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY,
 	fault.InvalidLease:         pb.Code_ILLEGAL_INVISIBLE_TIME,
 	fault.InvalidReceipt:       pb.Code_INVALID_RECEIPT_HANDLE,
