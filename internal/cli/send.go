@@ -41,8 +41,8 @@ one, the later ones for that mailbox are held back.`,
   cubby send reminders --body 'Call back' --delay 2h
   echo '{"mailbox":"user-42","body":"Hello"}' | cubby send chat --file -`,
 	}
-	exactFlag(cmd, &body, "body", optional(anyText), "the body as `text`, in place of BODY")
-	parsedFlag(cmd, &file, "file", "", anyText, "`path` of a JSON Lines file to send; - is standard input")
+	exactFlag(cmd, &body, "body", once(optional(anyText)), "the body as `text`, in place of BODY")
+	parsedFlag(cmd, &file, "file", "", once(anyText), "`path` of a JSON Lines file to send; - is standard input")
 	flagsOfOne := slices.Concat([]string{"body"}, messageFlags(cmd, &message.Send), typeFlags(cmd, &message.Send))
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		if cmd.Flags().Changed("file") {

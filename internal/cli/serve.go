@@ -15,6 +15,7 @@ import (
 	"github.com/cubbymq/cubby/internal/duration"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt"
 	"github.com/cubbymq/cubby/internal/server"
+	"github.com/cubbymq/cubby/internal/store"
 )
 
 func serveCommand() *cobra.Command {
@@ -81,7 +82,7 @@ once. Either way, nothing that was acknowledged is lost.`,
 	parsedFlag(cmd, &cfg.ClusterAdvertise, "cluster-advertise", "", parseAdvertise, "`host:port` that the other nodes call, if not that of --cluster")
 	parsedFlag(cmd, &cfg.NodeLease, "node-lease", cluster.DefaultLease.String(), durationWithin("1s", "10m"), "`time` that a node may be silent before the others take its shards")
 	cmd.Flags().BoolVar(&cfg.AllowCommitLoss, "allow-commit-loss", false, "run on a database whose settings would lose commits in a crash")
-	parsedFlag(cmd, &cfg.Shards, "shards", "", atLeast(1), "`number` of shards, fixed when the store is made (default 16)")
+	parsedFlag(cmd, &cfg.Shards, "shards", "", within(1, store.MaxShards), "`number` of shards, fixed when the store is made (default 16)")
 	parsedFlag(cmd, &cfg.Memory, "memory", fmt.Sprintf("%dMiB", server.DefaultMemory>>20), parseMemory, "`size` of all caches together")
 	cmd.Flags().BoolVar(&cfg.AutoCreate, "auto-create", true, "create topics and groups on first use")
 	parsedFlag(cmd, &cfg.Advertise, "advertise", "", parseAdvertise, "`host:port` to give RocketMQ clients in place of the one they used")
@@ -160,6 +161,9 @@ func serve(cmd *cobra.Command, cfg server.Config) error {
 		return unlessFinished(err)
 	}
 	go returnMemory(ctx)
+	if cfg.RootSecret == "" {
+		cfg.Logger.Info("access control is off, since CUBBY_ROOT_SECRET is not set")
+	}
 	http := "http://" + broker.HTTPAddr()
 	if broker.HTTPAddr() == "" {
 		http = "off"

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/cubbymq/cubby/internal/frontend/httpapi"
 	"github.com/cubbymq/cubby/internal/frontend/mqtt"
 	"github.com/cubbymq/cubby/internal/frontend/rocketmq"
+	"github.com/cubbymq/cubby/internal/plaintext"
 )
 
 // minMemory catches a size given without its unit.
@@ -26,11 +29,16 @@ func parseFolder(text string) (string, error) {
 	if strings.Contains(text, "://") {
 		return "", errors.New("name a folder, or give a database with --store")
 	}
+	// No shell expands it in a .env file, or after --data=.
+	if rest, ok := strings.CutPrefix(text+"/", "~/"); ok {
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, rest), err
+	}
 	return text, nil
 }
 
 func parseListen(text string) (string, error) {
-	if text == "off" {
+	if plaintext.Keyword(text) == "off" {
 		return "", nil
 	}
 	_, port, _ := net.SplitHostPort(text) // no port if it fails

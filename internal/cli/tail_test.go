@@ -14,6 +14,7 @@ func TestTailPinsPositionsThatCountFromTheEnd(t *testing.T) {
 	}{
 		{"m", "end", "3"},
 		{"m", "last:2", "1"},
+		{"m", "LAST: 2", "1"},
 		{"m", "last:9", "0"},
 		{"m", "2", "2"},
 		{"missing", "end", "oldest"},

@@ -73,6 +73,18 @@ func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
 	}
 }
 
+// once refuses a repeat of a flag that gives data, where the last would silently drop the others.
+func once[T any](parse func(string) (T, error)) func(string) (T, error) {
+	given := false
+	return func(text string) (none T, err error) {
+		if given {
+			return none, errors.New("give it only once")
+		}
+		given = true
+		return parse(text)
+	}
+}
+
 func anyText(text string) (string, error) { return text, nil }
 
 // parseText refuses what JSON could only carry with bytes replaced.

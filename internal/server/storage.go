@@ -37,7 +37,7 @@ func OpenStore(ctx context.Context, s Storage) (store.Store, error) {
 	case errors.Is(err, store.ErrLocked):
 		return nil, fmt.Errorf("data folder %q: %w: stop that one, or choose another folder with --data", s.Data, store.ErrLocked)
 	case err != nil:
-		return nil, fmt.Errorf("data folder %q: %w", s.Data, err)
+		return nil, err
 	default:
 		return st, nil
 	}

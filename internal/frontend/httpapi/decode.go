@@ -31,7 +31,7 @@ var decoding = json.JoinOptions(
 
 // decode reads a request's body, whatever content type it came with.
 func decode(data []byte, mayBeEmpty bool, into any) error {
-	text, err := plaintext.Decode(data)
+	text, err := plaintext.DecodeLines(data)
 	if err != nil {
 		return fault.New(wire.MalformedJSON, "%v", err)
 	}

@@ -85,10 +85,13 @@ func (c *call) page() (broker.Page, error) {
 
 func (c *call) from() (mailbox.Position, error) {
 	from, err := queryValue(c, "from", func(text string) (mailbox.Position, error) {
-		if strings.Contains(text, "T") { // The + of a time zone arrives as a space unless it was escaped.
-			text = strings.Replace(text, " ", "+", 1)
+		position, err := wire.ParsePosition(text)
+		if err != nil { // The + of a time zone arrives as a space unless it was escaped.
+			if zoned, err := wire.ParsePosition(strings.Replace(text, " ", "+", 1)); err == nil && zoned.Kind == mailbox.AtTime {
+				return zoned, nil
+			}
 		}
-		return wire.ParsePosition(text)
+		return position, err
 	})
 	if from.Kind == mailbox.AtCursor {
 		from.Kind = mailbox.AtOldest

@@ -138,10 +138,10 @@ func TestBatchMayBeLaidOutAsAFileIs(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	const a, b = `{"mailbox":"alice","body":" A\r\n","ttl":" 1h "}`, "{\r\n  \"mailbox\": \"alice\",\r\n  \"body\": \"B\"\r\n}"
-	for i, body := range []string{" [" + a + "," + b + "]", "\ufeff" + a + "\r\n\r\n" + b + "\r\n", a + b} {
+	for i, body := range []string{" [" + a + "," + b + "]", "\ufeff" + a + "\r\n\r\n" + b + "\r\n", a + b, "\ufeff" + a + "\r\n\ufeff" + b} {
 		r.post(chat+"/messages", body).has(fmt.Sprintf(`{"results":[{"offset":%d},{"offset":%d}]}`, 2*i, 2*i+1))
 		r.get(fmt.Sprint(alice, "/messages?from=", 2*i)).has(`{"messages":[{"body":" A\r\n"},{"body":"B"}]}`)
 	}
 	r.post(chat+"/messages", a+"\n"+`{"mailbox":"alice","bdy":""}`).refused(400, wire.UnknownField, "line 2")
-	r.get(alice).has(`{"messages":6}`)
+	r.get(alice).has(`{"messages":8}`)
 }

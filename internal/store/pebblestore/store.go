@@ -70,7 +70,7 @@ var _ store.Store = (*Store)(nil)
 func Open(dir string, opts Options) (*Store, error) {
 	s, err := open(dir, opts)
 	if err != nil {
-		return nil, fmt.Errorf("open the data folder %s: %w", dir, classify(err))
+		return nil, fmt.Errorf("open the data folder %q: %w", dir, classify(err))
 	}
 	return s, nil
 }
