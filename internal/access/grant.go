@@ -151,6 +151,15 @@ func (gs Grants) allow(anyOf Rights, s Scope) bool {
 	return false
 }
 
+// forAnyGroup returns a copy that has no limits on groups.
+func (gs Grants) forAnyGroup() Grants {
+	wider := slices.Clone(gs)
+	for i := range wider {
+		wider[i].Groups = nil
+	}
+	return wider
+}
+
 // exceeding returns the place of the first of inner that allows something which gs do not,
 // or -1.
 func (gs Grants) exceeding(inner Grants) int {

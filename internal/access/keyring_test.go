@@ -131,6 +131,20 @@ func TestFromHeader(t *testing.T) {
 	}
 }
 
+func TestATokenThatLacksOnlyItsKeysGroupsIsToldSo(t *testing.T) {
+	run(t, func(r *ring) {
+		ofAgents := on(Read, "chat/*")
+		ofAgents.Groups = []string{"agents"}
+		r.edit(func(k *Key) { k.Grants = Grants{ofAgents} })
+		for name, isTold := range map[string]bool{"chat/a": true, "other/a": false} {
+			_, err := r.Mint(r.signIn("app", r.secret), Grants{on(Read, name)}, time.Now().Add(time.Hour))
+			if r.want(name, err, fault.Forbidden); strings.Contains(err.Error(), `"groups"`) != isTold {
+				t.Errorf("%s: got %v", name, err)
+			}
+		}
+	})
+}
+
 func TestTokenHasOnlyWhatItWasGiven(t *testing.T) {
 	run(t, func(r *ring) {
 		key, hour := r.signIn("app", r.secret), time.Now().Add(time.Hour)

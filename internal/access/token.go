@@ -49,7 +49,11 @@ func (k *Keyring) Mint(c *Caller, grants Grants, expires time.Time) (string, err
 		grants = c.Grants()
 	}
 	if i := c.Grants().exceeding(grants); i >= 0 {
-		return "", fault.New(fault.Forbidden, "grant %d of the token goes beyond those of key %q", i+1, c.Key())
+		var hint string
+		if c.Grants().forAnyGroup().exceeding(grants[i:i+1]) < 0 {
+			hint = `, which are for certain groups only; name those in its "groups"`
+		}
+		return "", fault.New(fault.Forbidden, "grant %d of the token goes beyond those of key %q%s", i+1, c.Key(), hint)
 	}
 	content := claims{jwt.RegisteredClaims{Subject: c.Key(), ExpiresAt: jwt.NewNumericDate(expires)}, grants, expires.UnixMilli()}
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, content).SignedString(k.signingKey(c.key, c.secret))
