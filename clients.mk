@@ -34,6 +34,7 @@ lint-clients: $(PYTHON_CLIENT) $(NODE_CLIENT) $(ESLINT)
 
 proto:
 	cd proto && $(BUF) lint && $(BUF) generate
+	cd internal/pb/rocketmqpb && perl -pi -e 's/DescBuilder\{$$/$$&\nFileRegistry: Files,/; s/TypeBuilder\{$$/$$&\nTypeRegistry: Types,/' *.pb.go && gofmt -w .
 
 $(PYTHON_CLIENT): e2e/clients/requirements.txt examples/python/requirements.txt examples/asyncio-worker/requirements.txt
 	python3 -m venv --clear $(@D)

@@ -47,7 +47,8 @@ func rocketMQ(method string, requests ...string) operation {
 // rpc reads replies until the call ends, is refused, or has what the row shows.
 func rpc(service, method string, requests []string, headers func(caller) []string) operation {
 	return operation{service + "/" + method, func(s *scene, c caller) (a answer) {
-		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + method))
+		files, _ := registriesOf(service)
+		found, err := files.FindDescriptorByName(protoreflect.FullName(service + "." + method))
 		s.ok(err)
 		described := found.(protoreflect.MethodDescriptor)
 		ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(s.Context(), headers(c)...), patience)
@@ -76,8 +77,16 @@ func rpc(service, method string, requests []string, headers func(caller) []strin
 	}}
 }
 
+func registriesOf(name string) (*protoregistry.Files, *protoregistry.Types) {
+	if strings.HasPrefix(name, "apache.rocketmq.") {
+		return rocketmqpb.Files, rocketmqpb.Types
+	}
+	return protoregistry.GlobalFiles, protoregistry.GlobalTypes
+}
+
 func (s *scene) newMessage(described protoreflect.MessageDescriptor) proto.Message {
-	kind, err := protoregistry.GlobalTypes.FindMessageByName(described.FullName())
+	_, types := registriesOf(string(described.FullName()))
+	kind, err := types.FindMessageByName(described.FullName())
 	s.ok(err)
 	return kind.New().Interface()
 }

@@ -2737,7 +2737,9 @@ func file_apache_rocketmq_v2_messaging_proto_init() {
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
+		TypeRegistry: Types,
 		File: protoimpl.DescBuilder{
+			FileRegistry:  Files,
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_apache_rocketmq_v2_messaging_proto_rawDesc), len(file_apache_rocketmq_v2_messaging_proto_rawDesc)),
 			NumEnums:      3,

@@ -2320,7 +2320,9 @@ func file_apache_rocketmq_v2_types_proto_init() {
 	file_apache_rocketmq_v2_types_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
+		TypeRegistry: Types,
 		File: protoimpl.DescBuilder{
+			FileRegistry:  Files,
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_apache_rocketmq_v2_types_proto_rawDesc), len(file_apache_rocketmq_v2_types_proto_rawDesc)),
 			NumEnums:      9,
