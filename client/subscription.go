@@ -54,13 +54,20 @@ type Rule struct {
 	// Percent is the share of the matches, such as new(5.0). Nil is 100.
 	Percent *float64
 	// Fallback says what becomes of the lane's messages once it has had no consumer
-	// for Grace: "default", as when it is empty, "hold" or "dead_letter".
+	// for Grace: [FallbackDefault], as when it is empty, [FallbackHold] or [FallbackDeadLetter].
 	Fallback string
 	// Grace is 30 seconds if it is nil.
 	Grace *time.Duration
 }
 
 // encode returns a copy that shares no memory with r, which may be nil.
+// The values of [Rule.Fallback].
+const (
+	FallbackDefault    = "default"     // the default lane takes them
+	FallbackHold       = "hold"        // they wait
+	FallbackDeadLetter = "dead_letter" // they become dead letters
+)
+
 func (r *Rule) encode() *cubbypb.Rule {
 	if r == nil {
 		return nil

@@ -131,7 +131,7 @@ func (c *connection) connect(client *paho.Client) error {
 	case err == nil:
 		return nil
 	case connack != nil && connack.ReasonCode >= 0x80:
-		return &BrokerError{connack.ReasonCode, connack.Properties.ReasonString, "refused the connection"}
+		return &BrokerError{Code(connack.ReasonCode), connack.Properties.ReasonString, "refused the connection"}
 	default:
 		return fmt.Errorf("mqttack: connecting: %w", err)
 	}
@@ -151,7 +151,7 @@ func (c *connection) subscribe(client *paho.Client) error {
 		}
 		for i, code := range suback.Reasons {
 			if code >= 0x80 {
-				return &BrokerError{code, suback.Properties.ReasonString, fmt.Sprintf("refused the filter %.200q", filters[i].Topic)}
+				return &BrokerError{Code(code), suback.Properties.ReasonString, fmt.Sprintf("refused the filter %.200q", filters[i].Topic)}
 			}
 		}
 	}
@@ -187,7 +187,7 @@ func (c *connection) ConAckReceived(w io.Writer, connect *packets.Connect, conna
 // ConnectionLost is called by paho, with the broker's DISCONNECT if there was one.
 func (c *connection) ConnectionLost(d *packets.Disconnect) error {
 	if d != nil {
-		c.drop(&BrokerError{d.ReasonCode, d.Properties.ReasonString, "ended the connection"})
+		c.drop(&BrokerError{Code(d.ReasonCode), d.Properties.ReasonString, "ended the connection"})
 	}
 	return c.State.ConnectionLost(d)
 }

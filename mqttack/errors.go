@@ -40,7 +40,7 @@ func (e *BlockedError) Error() string {
 // connection.
 type BrokerError struct {
 	// Code is MQTT's reason code, and Text the reason string, if there was one.
-	Code byte
+	Code Code
 	Text string
 
 	what string

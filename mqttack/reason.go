@@ -12,7 +12,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 )
 
-// A Code is the reason code of an ack. Any but Success refuses the message for good: it
+// A Code is an MQTT reason code. In an ack, any but Success refuses the message for good: it
 // never means "try again". Cubby makes such a message of a mailbox a dead letter.
 type Code byte
 

@@ -15,7 +15,7 @@ import (
 
 func succeed(context.Context, *mqttack.Delivery) error { return nil }
 
-func wantCode(t *testing.T, err error, code byte) {
+func wantCode(t *testing.T, err error, code mqttack.Code) {
 	t.Helper()
 	if refusal, ok := errors.AsType[*mqttack.BrokerError](err); !ok || refusal.Code != code {
 		t.Fatalf("got %v, want code %#x", err, code)

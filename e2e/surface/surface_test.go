@@ -25,6 +25,8 @@ func TestSurfaceIsKept(t *testing.T) {
 	listPackages(t, &now)
 	listCommands(&now)
 	listRoutes(t, &now)
+	listCalls(&now)
+	listMetrics(t, &now)
 
 	text, err := os.ReadFile(golden)
 	must(t, err)

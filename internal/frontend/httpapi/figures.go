@@ -91,8 +91,8 @@ func collectGroup(s series, stats broker.GroupStats) {
 	s.counter("cubby_group_acked_total", "Deliveries acked.", stats.Acked)
 	s.counter("cubby_group_nacked_total", "Deliveries nacked.", stats.Nacked)
 	s.counter("cubby_group_lapsed_total", "Leases that ran out.", stats.Lapsed)
-	s.counter("cubby_group_wait_microseconds_total", "The time from send to delivery, summed over deliveries.", stats.WaitedMicroseconds)
-	s.counter("cubby_group_work_microseconds_total", "The time from delivery to ack, summed over acks.", stats.WorkedMicroseconds)
+	s.seconds("cubby_group_wait_seconds_total", "The time from send to delivery, summed over deliveries.", stats.WaitedMicroseconds)
+	s.seconds("cubby_group_work_seconds_total", "The time from delivery to ack, summed over acks.", stats.WorkedMicroseconds)
 	s.counter("cubby_group_superseded_total", "Messages skipped by a supersede.", stats.Superseded)
 	s.counter("cubby_group_skipped_total", "Messages skipped by an operator or a start option.", stats.Skipped)
 	s.counter("cubby_group_filtered_total", "Messages rejected by a filter.", stats.Filtered)
@@ -128,6 +128,12 @@ func (s series) gauge(name, help string, value float64) {
 	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, s.labels), prometheus.GaugeValue, value)
 }
 
-func (s series) counter(name, help string, value int64) {
-	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, s.labels), prometheus.CounterValue, float64(value))
+func (s series) counter(name, help string, value int64) { s.total(name, help, float64(value)) }
+
+func (s series) seconds(name, help string, microseconds int64) {
+	s.total(name, help, float64(microseconds)/1e6)
+}
+
+func (s series) total(name, help string, value float64) {
+	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, s.labels), prometheus.CounterValue, value)
 }
