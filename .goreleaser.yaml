@@ -2,6 +2,9 @@
 version: 2
 project_name: cubby
 
+before:
+  hooks: [packaging/licenses.sh .cache/THIRD_PARTY_LICENSES]
+
 builds:
   - main: ./cmd/cubby
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]
@@ -14,7 +17,14 @@ builds:
 
 archives:
   - formats: [tar.gz]
-    files: [LICENSE, README.md, docs/*, packaging/alerts.yml, packaging/cubby.env, packaging/cubby.service]
+    files:
+      - LICENSE
+      - { src: .cache/THIRD_PARTY_LICENSES, strip_parent: true }
+      - README.md
+      - docs/*
+      - packaging/alerts.yml
+      - packaging/cubby.env
+      - packaging/cubby.service
 
 nfpms:
   - formats: [deb]
@@ -32,6 +42,7 @@ nfpms:
       - { src: packaging/cubby.env, dst: /etc/cubby/cubby.env, type: config, file_info: { mode: 0640 } }
       - { src: packaging/alerts.yml, dst: /usr/share/cubby/alerts.yml, file_info: { mode: 0644 } }
       - { src: LICENSE, dst: /usr/share/doc/cubby/copyright, file_info: { mode: 0644 } }
+      - { src: .cache/THIRD_PARTY_LICENSES, dst: /usr/share/doc/cubby/THIRD_PARTY_LICENSES, file_info: { mode: 0644 } }
     scripts:
       postinstall: packaging/deb/postinst
       preremove: packaging/deb/prerm

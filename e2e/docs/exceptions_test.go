@@ -7,6 +7,7 @@ var runElsewhere = []exception{
 	{"docs/lanes.md", "$ ", "internal/cli/walkthrough_test.go TestTheLanesPageRuns"},
 	{"docs/operations.md", "GOPRIVATE=", "e2e/release/install_test.go TestGoInstallFromAGitURL"},
 	{"docs/operations.md", "sha256sum", "e2e/release/install_test.go TestTheArchive"},
+	{"docs/operations.md", "sudo -u cubby", "e2e/release/deb_test.go TestTheLifeOfThePackage"},
 	{"docs/operations.md", "rule_files", "e2e/release/alerts_test.go TestPrometheusTakesTheRules"},
 }
 

@@ -69,7 +69,7 @@ var sessions = []session{
 			after: "cubby send commands pump-7 'open the valve'", prints: []string{"open the valve"}},
 		{page: security, begins: `{"topic"`, file: "grants.json", prints: []string{`"secret":`},
 			after: `jq -s '{id: "granted", grants: .}' grants.json | curl -u "root:$CUBBY_SECRET" $CUBBY_SERVER/v1/keys -d @-`},
-		{page: operations, begins: "cubby key create prometheus",
+		{page: operations, begins: "(umask 077; cubby key create prometheus",
 			after: `curl -u "prometheus:$(<cubby.secret)" $CUBBY_SERVER/metrics | grep ^cubby_ready`, prints: []string{"cubby_ready 1"}},
 	}},
 

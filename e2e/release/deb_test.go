@@ -19,13 +19,14 @@ unit=$ROOT/usr/lib/systemd/system/cubby.service settings=$ROOT/etc/cubby/cubby.e
 dpkg() { command dpkg --root="$ROOT" --log="$ROOT/dpkg.log" --force-script-chrootless --force-depends "$@"; }
 key() { sed -n "s/^$1=//p" "$unit"; }
 id_of() { grep "^$1:" "$ROOT/etc/$2" | cut -d: -f3; }
+service_user() { echo setpriv --reuid "$(id_of "$(key User)" passwd)" --regid "$(id_of "$(key Group)" group)" --clear-groups; }
 start() {
 	mark
 	(
 		set -a; . "$ROOT$(key EnvironmentFile)"
 		CUBBY_DATA=$ROOT$CUBBY_DATA
 		cd "$ROOT$(key WorkingDirectory)"; umask "$(key UMask)"
-		exec setpriv --reuid "$(id_of "$(key User)" passwd)" --regid "$(id_of "$(key Group)" group)" --clear-groups "$ROOT"$(key ExecStart)
+		exec $(service_user) "$ROOT"$(key ExecStart)
 	) &
 	broker=$!
 	await 'Cubby is ready'
@@ -77,5 +78,10 @@ func TestTheLifeOfThePackage(t *testing.T) {
 	expect(`dpkg --remove cubby; test ! -e "$ROOT/usr/bin/cubby"; cat "$settings"`, "CUBBY_MEMORY=64MiB")
 	expect(`find "$ROOT/etc" -name cubby.service | wc -l`, "0")
 	expect(`dpkg --purge cubby; test ! -e "$ROOT/etc/cubby"`, "are kept")
-	expect(install+"; start; cubby tail chat user-42 --no-follow; stop", "(supersede): stop")
+	expect(install+"; start; cubby tail chat user-42 --no-follow; cubby backup monday.cubby; stop", "(supersede): stop")
+
+	restore := strings.Replace(docs.Find(t, "docs/operations.md", "sudo -u cubby").Text, "sudo -u cubby", "$(service_user)", 1)
+	restore = strings.Replace(restore, "/var/lib", `"$ROOT"/var/lib`, 1)
+	expect(`rm -r "$ROOT/var/lib/cubby/data"; `+restore+"\nstart; cubby tail chat user-42 --no-follow; stop", "(supersede): stop")
+	expect(`head -n 2 "$ROOT/usr/share/doc/cubby/THIRD_PARTY_LICENSES"`, "==== ")
 }

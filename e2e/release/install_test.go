@@ -41,6 +41,7 @@ func TestTheArchive(t *testing.T) {
 	out := shell.Run("cp " + docs.Quote(release(t, repository(t))) + "/{*.tar.gz,checksums.txt} .\n" +
 		docs.Find(t, "docs/operations.md", "sha256sum").Text + `
 		ls LICENSE README.md docs/operations.md packaging/{alerts.yml,cubby.env,cubby.service}
+		for module in $(go version -m cubby | awk '$1 == "dep" { print $2 "@" $3 }'); do grep -qF "==== $module: " THIRD_PARTY_LICENSES; done
 		go version -m cubby`)
 	if !strings.Contains(out, "CGO_ENABLED=0") {
 		t.Errorf("it was built with cgo:\n%s", out)
