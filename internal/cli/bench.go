@@ -52,9 +52,9 @@ A key needs admin on the topics bench-*. An https --server implies TLS for --grp
 	parsedFlag(cmd, &b.grpc, "grpc", defaultGRPC, parseDial, "`host:port` of the same broker's gRPC port")
 	bindVariable(cmd.Flags().Lookup("grpc"))
 	parsedFlag(cmd, &b.Messages, "messages", "100000", atLeast(1), "`number` of messages to send")
-	parsedFlag(cmd, &b.Mailboxes, "mailboxes", "10000", within(1, maxBenchMailboxes), "`number` of mailboxes, which take turns")
+	parsedFlag(cmd, &b.Mailboxes, "mailboxes", "10000", upTo(maxBenchMailboxes), "`number` of mailboxes, which take turns")
 	parsedFlag(cmd, &b.Size, "size", "256", parseBodySize, "`size` of each body, such as 256 or 4KiB")
-	parsedFlag(cmd, &b.InFlight, "in-flight", "1000", within(1, broker.MaxStreamCredit), "largest `number` of messages on their way at once")
+	parsedFlag(cmd, &b.InFlight, "in-flight", "1000", upTo(broker.MaxStreamCredit), "largest `number` of messages on their way at once")
 	parsedFlag(cmd, &b.Rate, "rate", "0", atLeast(0), "`number` of messages a second; 0 is no limit")
 	cmd.Flags().BoolVar(&b.Consume, "consume", false, "deliver and ack each message too")
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {

@@ -114,11 +114,11 @@ func atLeast(least int) func(string) (int, error) {
 	}
 }
 
-func within(least, most int) func(string) (int, error) {
+func upTo(most int) func(string) (int, error) {
 	return func(text string) (int, error) {
-		n, err := atLeast(least)(text)
+		n, err := atLeast(1)(text)
 		if err != nil || n > most {
-			return 0, fmt.Errorf("use a whole number from %d to %d", least, most)
+			return 0, fmt.Errorf("use a whole number from 1 to %d", most)
 		}
 		return n, nil
 	}

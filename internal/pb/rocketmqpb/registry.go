@@ -1,3 +1,4 @@
+// Package rocketmqpb has the messages of RocketMQ's gRPC protocol that Cubby serves.
 package rocketmqpb
 
 import "google.golang.org/protobuf/reflect/protoregistry"
