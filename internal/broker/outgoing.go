@@ -52,6 +52,8 @@ func (m *Outgoing) checkContent() error {
 		return fault.New(fault.PropertiesTooLarge, "properties, tag and keys come to %d bytes; the limit is %d", labels, MaxPropertyBytes)
 	case labels+len(m.Body) > MaxMessageBytes:
 		return fault.New(fault.MessageTooLarge, "the message has %d bytes; the limit is %d", labels+len(m.Body), MaxMessageBytes)
+	case labels+len(m.Keys)+len(m.Properties) == 0:
+		return nil
 	case strings.Contains(m.Tag, "|"):
 		return fault.New(fault.InvalidTag, "tag %s may not contain |, which separates tags in a filter", quote(m.Tag))
 	case !isMQTTText(m.ContentType) || !isMQTTText(m.ResponseTopic):

@@ -222,6 +222,8 @@ func TestMQTTPropertiesThatNoSubscriberCouldTakeAreRefused(t *testing.T) {
 		}
 		r.refused(try(mailbox.Content{CorrelationData: make([]byte, broker.MaxPropertyBytes+1)}), fault.PropertiesTooLarge)
 		r.refused(try(mailbox.Content{ContentType: "a\x00"}), fault.InvalidProperty)
+		r.refused(try(mailbox.Content{Properties: []mailbox.Property{{}}}), fault.InvalidProperty)
+		r.refused(try(mailbox.Content{Keys: []string{""}}), fault.InvalidMessageKey)
 		r.refused(try(mailbox.Content{ResponseTopic: "\xff"}), fault.InvalidProperty)
 		r.refused(try(mailbox.Content{ResponseTopic: "replies/#"}), fault.InvalidProperty)
 	})

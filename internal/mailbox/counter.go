@@ -46,12 +46,20 @@ const (
 
 func (s *Step) count(group GroupID, counter Counter, n int64) {
 	if n > 0 {
-		s.Effects.Counts = append(s.Effects.Counts, Count{Group: group, Counter: counter, N: n})
+		s.addCount(group, "", counter, n)
 	}
 }
 
 func (s *Step) countInLane(group GroupID, lane string, counter Counter) {
-	s.Effects.Counts = append(s.Effects.Counts, Count{group, lane, counter, 1})
+	s.addCount(group, lane, counter, 1)
+}
+
+// addCount fills in the slot itself. Copying a value that has just been built would wait for
+// the step's earlier writes, which mostly miss the cache.
+func (s *Step) addCount(group GroupID, lane string, counter Counter, n int64) {
+	s.Effects.Counts = append(s.Effects.Counts, Count{})
+	c := &s.Effects.Counts[len(s.Effects.Counts)-1]
+	c.Group, c.Lane, c.Counter, c.N = group, lane, counter, n
 }
 
 func (s *Step) microsecondsSince(t Time) int64 { return time.Duration(s.Stamp - t).Microseconds() }

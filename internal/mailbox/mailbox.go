@@ -115,3 +115,14 @@ func (m *Mailbox) Prefetch() (sum int) {
 	}
 	return sum + int(m.Name[0])
 }
+
+// PrefetchNext does the same for what an ack reads, and for the delivery that follows it.
+func (m *Mailbox) PrefetchNext(group GroupID) (sum int) {
+	if c := m.Cursor(group); c != nil && len(c.Open) > 0 {
+		sum += int(c.Open[0].Offset) + int(c.Open[0].Serial) + c.Open[0].Failures
+		if next := m.Log.From(c.Next); next != nil && len(next[0].Content) > 0 {
+			sum += int(next[0].Content[0])
+		}
+	}
+	return sum
+}

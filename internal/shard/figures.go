@@ -86,8 +86,8 @@ func (e *loop) tally(b *box, sign int64) {
 	t.Bytes += sign * b.Bytes
 	t.Held += sign * b.Held().Count
 	for i := range b.Cursors {
-		if c := &b.Cursors[i]; t.groups[c.Group] != nil {
-			e.tallyCursor(b, t.groups[c.Group], c, sign)
+		if g := t.groups[b.Cursors[i].Group]; g != nil {
+			e.tallyCursor(b, g, &b.Cursors[i], sign)
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 // end of their first lease. They stay in memory, and are loaded at start.
 type leaseTable struct {
 	boxes []*box
+	// deadlines has one for each box, apart, so that comparing them reads no box.
+	deadlines []mailbox.Time
 	// count is the leases of all groups.
 	count int
 	// changed says that the set of mailboxes is not the one last saved.
@@ -19,9 +21,8 @@ type leaseTable struct {
 
 // A leaseSlot is a box's place in the table.
 type leaseSlot struct {
-	held     bool
-	index    int
-	deadline mailbox.Time
+	held  bool
+	index int
 	// lapsing keeps the box out of the way while its deadline is attended to.
 	lapsing bool
 }
@@ -55,10 +56,10 @@ func (t *leaseTable) track(b *box) {
 	}
 	switch {
 	case !b.lease.held:
-		b.lease.deadline = deadline
+		t.deadlines = append(t.deadlines, deadline)
 		heap.Push(t, b)
-	case b.lease.deadline != deadline:
-		b.lease.deadline = deadline
+	case t.deadlines[b.lease.index] != deadline:
+		t.deadlines[b.lease.index] = deadline
 		heap.Fix(t, b.lease.index)
 	}
 }
@@ -73,7 +74,7 @@ func (t *leaseTable) next() mailbox.Time {
 	if len(t.boxes) == 0 {
 		return mailbox.Never
 	}
-	return t.boxes[0].lease.deadline
+	return t.deadlines[0]
 }
 
 func (e *loop) lapseLeases() {
@@ -123,15 +124,15 @@ func (e *loop) saveLeaseTable() {
 
 func (t *leaseTable) Len() int { return len(t.boxes) }
 
-func (t *leaseTable) Less(i, j int) bool {
-	return t.boxes[i].lease.deadline < t.boxes[j].lease.deadline
-}
+func (t *leaseTable) Less(i, j int) bool { return t.deadlines[i] < t.deadlines[j] }
 
 func (t *leaseTable) Swap(i, j int) {
 	t.boxes[i], t.boxes[j] = t.boxes[j], t.boxes[i]
+	t.deadlines[i], t.deadlines[j] = t.deadlines[j], t.deadlines[i]
 	t.boxes[i].lease.index, t.boxes[j].lease.index = i, j
 }
 
+// Push follows the append of the box's deadline.
 func (t *leaseTable) Push(x any) {
 	b := x.(*box)
 	b.lease.held, b.lease.index = true, len(t.boxes)
@@ -139,6 +140,7 @@ func (t *leaseTable) Push(x any) {
 }
 
 func (t *leaseTable) Pop() any {
+	t.deadlines = t.deadlines[:len(t.deadlines)-1]
 	last := len(t.boxes) - 1
 	b := t.boxes[last]
 	b.lease.held, t.boxes[last] = false, nil

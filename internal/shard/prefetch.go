@@ -27,8 +27,8 @@ func prefetchContent(content []byte) (sum byte) {
 	return sum
 }
 
-// prefetchBoxes reads ahead what visits to n mailboxes will.
-func (e *loop) prefetchBoxes(t *topic, n int, name func(i int) string) {
+// prefetchBoxes reads ahead what visits to n mailboxes will, for acks of a group if there is one.
+func (e *loop) prefetchBoxes(t *topic, acking *group, n int, name func(i int) string) {
 	if n < prefetchLeast {
 		return
 	}
@@ -43,6 +43,13 @@ func (e *loop) prefetchBoxes(t *topic, n int, name func(i int) string) {
 		}
 	}
 	prefetchHeads(cached)
+	if acking != nil {
+		sum := 0
+		for _, b := range cached {
+			sum += b.PrefetchNext(acking.ID)
+		}
+		runtime.KeepAlive(sum)
+	}
 	e.shelf.Prefetch(shelved)
 }
 

@@ -73,7 +73,7 @@ func (cmd Send) run(e *loop, c *call, results *[]Sent) {
 		return done
 	}
 	prefetchDrafts(cmd.Messages)
-	e.prefetchBoxes(t, len(cmd.Messages), func(i int) string { return cmd.Messages[i].Mailbox })
+	e.prefetchBoxes(t, nil, len(cmd.Messages), func(i int) string { return cmd.Messages[i].Mailbox })
 	for i := range cmd.Messages {
 		e.visit(t, cmd.Messages[i].Mailbox, task{call: c, item: i, run: send})
 	}

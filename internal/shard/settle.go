@@ -45,7 +45,7 @@ func (cmd Settle) run(e *loop, c *call, outcomes *[]mailbox.Outcome) {
 		}
 		return true
 	}
-	e.prefetchBoxes(g.workTopic, len(cmd.Receipts), func(i int) string { return cmd.Receipts[i].Mailbox })
+	e.prefetchBoxes(g.workTopic, g, len(cmd.Receipts), func(i int) string { return cmd.Receipts[i].Mailbox })
 	for i := range cmd.Receipts {
 		if name := cmd.Receipts[i].Mailbox; g.mayHave(name) {
 			e.visit(g.workTopic, name, task{call: c, group: g, item: i, run: settle})

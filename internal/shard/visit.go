@@ -128,8 +128,8 @@ func (e *loop) absorb(b *box) {
 			e.absorbUnordered(b, event)
 		}
 	}
-	for _, count := range e.step.Effects.Counts {
-		if count.Group == 0 {
+	for i := range e.step.Effects.Counts {
+		if count := &e.step.Effects.Counts[i]; count.Group == 0 {
 			cmp.Or(t.source, t).Counters[count.Counter] += count.N
 		} else if g := t.groups[count.Group]; g != nil {
 			if g.Counters[count.Counter] += count.N; count.Lane != "" {
