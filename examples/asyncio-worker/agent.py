@@ -20,6 +20,7 @@ GROUP = "/v1/topics/chat/groups/agents"
 PROMPTS = "/v1/topics/chat/mailboxes"
 REPLIES = "/v1/topics/replies/mailboxes"
 POLL_SECONDS = 20
+LEAVE_SECONDS = 5
 REMEMBERED_BOUNDARIES = 10_000
 
 log = logging.getLogger("agent")
@@ -81,7 +82,7 @@ class Worker:
         self._turns: dict[str, Turn] = {}  # by mailbox
         self._boundaries: OrderedDict[str, int] = OrderedDict()
         self._running: set[asyncio.Task[None]] = set()
-        self._draining = False
+        self._draining = self._leaving = False
 
     async def run(self, closing: asyncio.Event) -> None:
         """Work until closing is set, and then until the running turns are over."""
@@ -93,11 +94,19 @@ class Worker:
             log.info("draining")
             while self._running:
                 await asyncio.wait(self._running)
+            await self._leave(polls)
             for poll in polls:
                 poll.cancel()
-        # Anything that was still on its way here goes back at no cost.
-        with contextlib.suppress(httpx.TransportError):  # or else when its lease ends
-            await self._http.delete(f"{GROUP}/consumers/{self._name}")
+
+    async def _leave(self, polls: list[asyncio.Task[None]]) -> None:
+        """End the polls, and give back at no cost whatever was still on its way here."""
+        self._leaving = polling = True
+        with contextlib.suppress(httpx.TransportError, TimeoutError):  # its leases then run out
+            async with asyncio.timeout(LEAVE_SECONDS):
+                while polling:  # a poll that arrives after the leave joins the group again
+                    _, pending = await asyncio.wait(polls, timeout=0.1)
+                    polling = bool(pending)
+                    await self._http.delete(f"{GROUP}/consumers/{self._name}")
 
     async def _take_turns(self, tasks: asyncio.TaskGroup) -> None:
         while await self._room.acquire() and not self._draining:
@@ -128,7 +137,7 @@ class Worker:
 
     async def _listen(self) -> None:
         """Hear control messages even while the worker is full or draining."""
-        while True:
+        while not self._leaving:
             await self._receive(0)
 
     async def _receive(self, room: int) -> Delivery | None:
