@@ -19,8 +19,8 @@ test-nodes:
 # The race detector makes a test about ten times slower. So this leaves out the tests of sheer
 # volume, one of each story's three variants, and the suites that only drive the same code again.
 race:
-	go test -race -timeout 20m -skip 'Simulation|StuckLaneCosts|ThousandsOfMailboxes|/^power_cut$$' \
-		./internal/... ./client ./mqttack ./e2e ./e2e/mqtt
+	go test -race -vet=off -timeout 20m -skip 'Simulation|StuckLaneCosts|ThousandsOfMailboxes|/^power_cut$$' \
+		./internal/... ./client ./mqttack ./e2e/mqtt
 
 race-all:
 	go test -race -timeout 40m ./...
