@@ -15,7 +15,7 @@ func TestPrometheusTakesTheRules(t *testing.T) {
 		shell.Local(docs.Find(t, "docs/operations.md", "rule_files").Text))
 	shell.Run(`go -C "$REPO" build -o "$PWD/cubby" ./cmd/cubby; PATH=$PWD:$PATH
 		cp "$REPO/packaging/alerts.yml" .; as_root; serve
-		` + docs.Find(t, "docs/operations.md", "cubby key create prometheus").Text + `
+		` + docs.Find(t, "docs/operations.md", "(umask 077; cubby key create prometheus").Text + `
 		prometheus --web.listen-address 127.0.0.1:$PAGE_PORT --log.level warn &
 		rules() { curl -s "http://127.0.0.1:$PAGE_PORT/api/v1/rules" | jq -e "[.data.groups[].rules[]] | $1" > /dev/null; }
 		active() { rules "all(.health == \"ok\") and (map(select(.state != \"inactive\").name) | sort == $1)"; }
