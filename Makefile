@@ -20,7 +20,7 @@ test-nodes:
 # volume, one of each story's three variants, and the suites that only drive the same code again.
 race:
 	go test -race -vet=off -timeout 20m -skip 'Simulation|StuckLaneCosts|ThousandsOfMailboxes|/^power_cut$$' \
-		./internal/... ./client ./mqttack ./e2e/mqtt
+		$$(go list ./internal/... | grep -v -e /cli$$ -e /console$$) ./client ./mqttack ./e2e/mqtt
 
 race-all:
 	go test -race -timeout 40m ./...
