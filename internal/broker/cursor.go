@@ -67,15 +67,14 @@ func (b *Broker) Cursors(ctx context.Context, topic, group string, state CursorS
 		return nil, "", fault.New(fault.InvalidArgument, "state must be %s, %s or %s, not %s", InFlight, Retrying, Ready, quote(string(state)))
 	}
 	g, missing := b.findGroup(topic, group)
-	names, err := page.shardRange("")
+	_, err = page.limit()
 	if err = cmp.Or(err, checkDuration(fault.InvalidArgument, "older_than", olderThan, 0, maxAge), missing); err != nil {
 		return nil, "", err
 	}
-	listings, err := broadcast(ctx, b, shard.Cursors{Group: g.id(), State: mailbox.State(wanted), OlderThan: olderThan, Range: names})
-	if err != nil {
-		return nil, "", err
+	ask := func(names shard.Range) shard.Command[shard.Listing[mailbox.Standing]] {
+		return shard.Cursors{Group: g.id(), State: mailbox.State(wanted), OlderThan: olderThan, Range: names}
 	}
-	return mergeListings(listings, page, g.describeCursor)
+	return pageOfShards(ctx, b, "", page, ask, g.describeCursor)
 }
 
 // A ReleaseAction is what [Broker.Release] does to a message.

@@ -30,6 +30,41 @@ func TestMailboxListMergesSavedAndUnsavedChanges(t *testing.T) {
 	}, shards(4))
 }
 
+func TestMailboxPagesAreFullHoweverTheNamesFallOnShards(t *testing.T) {
+	eachInterruption(t, func(r *rig, interrupt func()) {
+		names := slices.Concat(numbered("family~", 250), numbered("m", 250)) // a family shares one shard
+		r.sendToEach(names, "A")
+		interrupt()
+		page := broker.Page{Limit: 100}
+		for want := range slices.Chunk(names, page.Limit) {
+			boxes, next, err := r.Mailboxes(r.ctx, topic, "", page)
+			r.ok(err)
+			r.equal("page", collect(boxes, func(m broker.Mailbox) string { return m.Name }), want)
+			page.After = next
+		}
+		r.equal("the last page's token", page.After, "")
+	}, shards(16))
+}
+
+func TestMailboxListReadsLittleMoreThanItShows(t *testing.T) {
+	run(t, func(r *rig) {
+		names := numbered("m", 6000)
+		for some := range slices.Chunk(names, broker.MaxBatch) {
+			r.sendToEach(some, "A")
+		}
+		r.restart()
+		bytesRead := func(prefix string, want []string) int64 {
+			before := r.store.read.Load()
+			r.equal("names", r.mailboxNames(prefix, broker.MaxBatch), want)
+			return r.store.read.Load() - before
+		}
+		perHead := bytesRead(names[0], names[:1])
+		if heads := bytesRead("", names) / perHead; heads > 2*int64(len(names)) {
+			t.Errorf("listing %d mailboxes read %d heads", len(names), heads)
+		}
+	}, shards(16))
+}
+
 func TestOtherListsArePaged(t *testing.T) {
 	run(t, func(r *rig) {
 		names := numbered("n", 7)

@@ -141,12 +141,10 @@ func (b *Broker) listMatches(ctx context.Context, t *topic, pattern, prefix stri
 	if !isPrefix {
 		page.Limit = 1
 	}
-	names, _ := page.shardRange(prefix) // the limit has been checked
-	listings, err := broadcast(ctx, b, shard.Mailboxes{Topic: t.id(), Range: names})
-	if err != nil {
-		return nil, "", err
+	ask := func(names shard.Range) shard.Command[shard.Listing[mailbox.Summary]] {
+		return shard.Mailboxes{Topic: t.id(), Range: names}
 	}
-	if boxes, next, err = mergeListings(listings, page, describeMailbox); !isPrefix {
+	if boxes, next, err = pageOfShards(ctx, b, prefix, page, ask, describeMailbox); !isPrefix {
 		return slices.DeleteFunc(boxes, func(m Mailbox) bool { return m.Name != granted }), "", err
 	}
 	return boxes, next, err

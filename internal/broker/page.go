@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"iter"
 	"maps"
 	"slices"
@@ -59,23 +60,37 @@ func pageOf[V, T any](all map[string]V, page Page, describe func(V) T) (items []
 	return items, next, err
 }
 
-// shardRange asks each shard for one more than the page holds, which tells a
-// last page from a full one.
-func (p Page) shardRange(prefix string) (shard.Range, error) {
-	limit, err := p.limit()
-	return shard.Range{Prefix: prefix, After: p.After, Limit: limit + 1}, err
+// pageOfShards makes one page of what the shards list. Each is asked for little more than its
+// share, and only if those shares fall short, as when a family of mailboxes fills the page,
+// for all that the page could need.
+func pageOfShards[V, T any](ctx context.Context, b *Broker, prefix string, page Page, ask func(shard.Range) shard.Command[shard.Listing[V]], describe func(V) T) ([]T, string, error) {
+	limit, err := page.limit()
+	if err != nil {
+		return nil, "", err
+	}
+	whole := limit + 1 // which tells a last page from a full one
+	for share := min(3*limit/2/len(b.shards)+16, whole); ; share = whole {
+		listings, err := broadcast(ctx, b, ask(shard.Range{Prefix: prefix, After: page.After, Limit: share}))
+		if err != nil {
+			return nil, "", err
+		}
+		all, reached := mergeListings(listings)
+		wasCut := slices.ContainsFunc(listings, func(l shard.Listing[V]) bool { return len(l.Names) == share })
+		if len(all) >= whole || share == whole || !wasCut {
+			items, next, err := pageOf(all, page, describe)
+			return items, cmp.Or(next, reached), err
+		}
+	}
 }
 
-// mergeListings makes one page of the shards' pages. It stops where the first of
-// them does, since that shard may have more before the others' next.
-func mergeListings[V, T any](listings []shard.Listing[V], page Page, describe func(V) T) ([]T, string, error) {
-	var reached string
+// mergeListings stops where the first of them does, since that shard may have more before the others' next.
+func mergeListings[V any](listings []shard.Listing[V]) (all map[string]V, reached string) {
 	for _, l := range listings {
 		if reached == "" || l.Reached != "" && l.Reached < reached {
 			reached = l.Reached
 		}
 	}
-	all := map[string]V{}
+	all = map[string]V{}
 	for _, l := range listings {
 		for i, name := range l.Names {
 			if reached == "" || name <= reached {
@@ -83,6 +98,5 @@ func mergeListings[V, T any](listings []shard.Listing[V], page Page, describe fu
 			}
 		}
 	}
-	items, next, err := pageOf(all, page, describe)
-	return items, cmp.Or(next, reached), err
+	return all, reached
 }
