@@ -20,12 +20,8 @@ var growths = []struct {
 	usual int
 	live  func(s *subject, n int)
 }{
-	{"mailboxes", 20_000, func(s *subject, n int) {
-		s.fill(n, func(i int) broker.Outgoing { return padded(item(i), "", 256) })
-		s.weigh()
-		listAll(s, n, func(p broker.Page) ([]broker.Mailbox, string, error) { return s.Mailboxes(s.ctx, topic, "", p) })
-		s.drain(n, []string{broker.Wildcard}, broker.Ack)
-	}},
+	{"mailboxes", 20_000, (*subject).mailboxes},
+	{"mailboxes-on-disk", 200_000, (*subject).mailboxes},
 	{"backlog", 20_000, func(s *subject, n int) {
 		s.fillOneMailbox(n)
 		s.weigh()
@@ -66,20 +62,7 @@ var growths = []struct {
 	}},
 	{"consumers", 2000, func(s *subject, n int) { s.consumers(n, item) }},
 	{"consumers-of-all", 2000, func(s *subject, n int) { s.consumers(n, func(int) string { return broker.Wildcard }) }},
-	{"readers", 2000, func(s *subject, n int) {
-		s.fill(1, func(int) broker.Outgoing { return text("one", "A") })
-		failures := make(chan error, n)
-		for range n {
-			reader, err := s.Follow(s.ctx, topic, "one", atOffset(1))
-			s.ok(err)
-			go func() { failures <- errOf(reader.Next(s.ctx, time.Minute)) }()
-		}
-		s.weigh()
-		s.fill(1, func(int) broker.Outgoing { return text("one", "B") })
-		for range n {
-			s.ok(<-failures)
-		}
-	}},
+	{"readers", 2000, (*subject).readers},
 	{"topics", 500, func(s *subject, n int) {
 		s.each(n, func(i int) error { return errOf(s.Send(s.ctx, item(i), []broker.Outgoing{text("one", "A")})) })
 		s.weigh()
@@ -130,6 +113,36 @@ var growths = []struct {
 			return s.submit(session, subscribing(item(i)+"/#"), drop)
 		})
 	}},
+}
+
+func (s *subject) mailboxes(n int) {
+	s.fill(n, func(i int) broker.Outgoing { return padded(item(i), "", 256) })
+	s.weigh()
+	listAll(s, n, func(p broker.Page) ([]broker.Mailbox, string, error) { return s.Mailboxes(s.ctx, topic, "", p) })
+	s.drain(n, []string{broker.Wildcard}, broker.Ack)
+}
+
+// readers has n follow one mailbox, and waits for all to get each of its 20 messages.
+func (s *subject) readers(n int) {
+	const messages = 20
+	s.fill(1, func(int) broker.Outgoing { return text("one", "first") })
+	failures := make(chan error, n)
+	for range n {
+		reader, err := s.Follow(s.ctx, topic, "one", atOffset(1))
+		s.ok(err)
+		go func() {
+			for range messages {
+				failures <- errOf(reader.Next(s.ctx, time.Minute))
+			}
+		}()
+	}
+	s.weigh()
+	for i := range messages {
+		s.fill(1, func(int) broker.Outgoing { return text("one", item(i)) })
+		for range n {
+			s.ok(<-failures)
+		}
+	}
 }
 
 func (s *subject) fill(n int, message func(i int) broker.Outgoing) {
@@ -206,14 +219,6 @@ func (s *subject) submit(session *broker.Session, requests ...exchange.Request) 
 		return err
 	}
 	return results[0].Refusal.Err()
-}
-
-func subscribing(filter string) exchange.Request {
-	return exchange.Request{Verb: exchange.Subscribe, Subscription: &exchange.Subscription{Filter: filter, QoS: 1}}
-}
-
-func publishing(name string, retain bool) exchange.Request {
-	return exchange.Request{Message: &exchange.Message{Topic: name, QoS: 1, Retain: retain, Content: make(mailbox.Packed, 256)}}
 }
 
 // sessions has n subscribe, and each publish a message and take one.

@@ -13,6 +13,8 @@ import (
 type meteredStore struct {
 	store.Store
 	journalled, read, checkpoints, lookups atomic.Int64
+	// scanGate holds up scans until it is closed.
+	scanGate atomic.Pointer[chan struct{}]
 }
 
 // maxLookups is far more than any test needs. A shard that spins never lets fake
@@ -20,6 +22,12 @@ type meteredStore struct {
 const maxLookups = 300_000
 
 func (s *meteredStore) traffic() int64 { return s.journalled.Load() + s.read.Load() }
+
+func (s *meteredStore) blockScans() (resume func()) {
+	gate := make(chan struct{})
+	s.scanGate.Store(&gate)
+	return func() { close(gate) }
+}
 
 func (s *meteredStore) OpenShard(ctx context.Context, id int) (store.Shard, error) {
 	shard, err := s.Store.OpenShard(ctx, id)
@@ -56,6 +64,9 @@ func (s meteredShard) Get(keys [][]byte) ([][]byte, error) {
 }
 
 func (s meteredShard) Scan(span store.Span, visit func(key, value []byte) bool) error {
+	if gate := s.meter.scanGate.Load(); gate != nil {
+		<-*gate
+	}
 	return s.Shard.Scan(span, func(key, value []byte) bool {
 		s.meter.read.Add(int64(len(key) + len(value)))
 		return visit(key, value)

@@ -3,6 +3,7 @@ package shard
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/cubbymq/cubby/internal/exchange"
 	"github.com/cubbymq/cubby/internal/mailbox"
@@ -11,9 +12,6 @@ import (
 
 // ExchangeShard is the one that runs all ordinary MQTT.
 const ExchangeShard = 0
-
-// exchangeReadAhead is about how much of a session's queue is read at a time.
-const exchangeReadAhead = 256 << 10
 
 // exchanging runs an [exchange.Exchange]. Its journal entries are just the rows that it
 // writes, so after a replay it is restored from those.
@@ -46,7 +44,7 @@ func (e *loop) restoreExchange() error {
 	if e.ID != ExchangeShard {
 		return nil
 	}
-	e.exchange = exchanging{Exchange: exchange.New(exchangeRows{e}, e.now), watchers: map[string]watcher{}}
+	e.exchange = exchanging{Exchange: exchange.New(exchangeRows{e}, e.now), watchers: map[string]watcher{}, chunks: newQueueChunks()}
 	start := exchangeKey(nil)
 	return e.rows.view(store.Span{Start: start, End: exchangeKey(exchange.Resident)}).read(e.journal, func(k, value []byte) (bool, error) {
 		if err := e.exchange.Restore(k[len(start):], bytes.Clone(value)); err != nil {
@@ -143,65 +141,27 @@ func (cmd SessionSubmit) run(e *loop, c *call, results *[]exchange.Result) {
 // SessionTrade is [exchange.Exchange.Trade].
 type SessionTrade struct{ exchange.Trade }
 
-func (cmd SessionTrade) run(e *loop, c *call, result *exchange.Traded) {
-	cmd.try(e, c, result, map[string][]byte{})
-}
+func (cmd SessionTrade) run(e *loop, c *call, result *exchange.Traded) { cmd.try(e, c, result, nil) }
 
-// try may use what has been read before, since a chunk never changes.
-func (cmd SessionTrade) try(e *loop, c *call, result *exchange.Traded, read map[string][]byte) {
+// try may use what has been read for it before, since a chunk never changes.
+func (cmd SessionTrade) try(e *loop, c *call, result *exchange.Traded, reads []*chunkRead) {
 	var err error
-	*result, err = e.exchange.Trade(e.now, &cmd.Trade, func(k []byte) []byte {
-		if chunk, _ := e.rows.lookup(exchangeKey(k)); chunk != nil {
-			return chunk
-		}
-		if chunk := read[string(exchangeKey(k))]; chunk != nil {
-			return chunk
-		}
-		return e.exchange.chunks.rows[string(exchangeKey(k))]
-	})
+	*result, err = e.exchange.Trade(e.now, &cmd.Trade, func(k []byte) []byte { return e.queueChunk(exchangeKey(k), reads) })
 	missing, isMissing := errors.AsType[*exchange.Missing](err)
 	if !isMissing {
 		c.fail(err)
 		return
 	}
 	first := exchangeKey(missing.Key)
-	if _, wasTried := read[string(first)]; wasTried {
+	if slices.ContainsFunc(reads, func(r *chunkRead) bool { return r.first == string(first) }) {
 		c.fail(damaged(first, errNotStored))
 		return
 	}
-	read[string(first)] = nil
-	chunks, room := e.rows.view(exchangeKey(missing.Prefix).spanFrom(first)), exchangeReadAhead
-	e.query(c, func(table store.Table) error {
-		return chunks.scan(table, func(k, value []byte) bool {
-			read[string(k)], room = bytes.Clone(value), room-len(value)
-			return room > 0
-		})
-	}, func() {
-		e.exchange.chunks.keep(read)
-		cmd.try(e, c, result, read)
-	})
+	read := e.readChunks(exchangeKey(missing.Prefix).spanFrom(first))
+	read.waiting = append(read.waiting, e.awaitRead(c, func() { cmd.try(e, c, result, append(reads, read)) }))
 }
 
 // SessionFigures is [exchange.Exchange.Figures].
 type SessionFigures struct{}
 
 func (SessionFigures) run(e *loop, _ *call, result *exchange.Figures) { *result = e.exchange.Figures() }
-
-// queueChunks has the chunks of MQTT queues that were lately read ahead, so that a trade which
-// takes one message does not read them all again. A chunk never changes.
-type queueChunks struct {
-	rows  map[string][]byte
-	bytes int
-}
-
-func (q *queueChunks) keep(read map[string][]byte) {
-	const mostBytes, rowOverhead = 16 * exchangeReadAhead, 96
-	if q.rows == nil || q.bytes > mostBytes {
-		*q = queueChunks{rows: map[string][]byte{}}
-	}
-	for k, chunk := range read {
-		if q.rows[k] == nil && chunk != nil && len(chunk) < exchangeReadAhead {
-			q.rows[k], q.bytes = chunk, q.bytes+len(chunk)+rowOverhead
-		}
-	}
-}

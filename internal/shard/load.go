@@ -120,8 +120,13 @@ func (e *loop) load(read func(store.Table) error, done func()) {
 
 // query reads something for a call, which alone fails if that does.
 func (e *loop) query(c *call, read func(store.Table) error, done func()) {
+	e.queries.queue = append(e.queries.queue, scan{read, e.awaitRead(c, done)})
+}
+
+// awaitRead keeps c open until the function that it returns is told how a read ended.
+func (e *loop) awaitRead(c *call, done func()) func(error) {
 	c.pending++
-	e.queries.queue = append(e.queries.queue, scan{read, func(err error) {
+	return func(err error) {
 		if err != nil {
 			e.logFailure("read failed", err)
 			c.fail(unavailable(err))
@@ -129,7 +134,7 @@ func (e *loop) query(c *call, read func(store.Table) error, done func()) {
 			done()
 		}
 		e.finish(c)
-	}})
+	}
 }
 
 // loadFor is load on behalf of b's first task, which is tried again afterwards.

@@ -44,21 +44,17 @@ func (e *loop) putRow(k key, value []byte) {
 func (e *loop) clearRows(prefix key) { e.clearSpan(prefix.span()) }
 
 func (e *loop) clearSpan(span store.Span) {
-	for _, change := range e.rows.within(span) {
+	var changes []rowChange
+	e.rows.changed.AscendRange(rowChange{key: string(span.Start)}, rowChange{key: string(span.End)}, func(c rowChange) bool {
+		changes = append(changes, c)
+		return true
+	})
+	for _, change := range changes {
 		e.rows.changed.Delete(change)
 	}
 	e.rows.cleared = append(e.rows.cleared, clearing{span, e.rows.round})
 	// Each lookup goes through the clearings, so they count as heavy.
 	e.unsaved(4 << 10)
-}
-
-func (r *rows) within(span store.Span) []rowChange {
-	var changes []rowChange
-	r.changed.AscendRange(rowChange{key: string(span.Start)}, rowChange{key: string(span.End)}, func(c rowChange) bool {
-		changes = append(changes, c)
-		return true
-	})
-	return changes
 }
 
 // lookup returns a row's value, and false if only the table knows it.
@@ -108,12 +104,12 @@ func (r *rows) saved() {
 // read off the loop.
 type view struct {
 	span    store.Span
-	changed []rowChange
+	changed *btree.BTreeG[rowChange] // a lazy copy
 	cleared []clearing
 }
 
 func (r *rows) view(span store.Span) view {
-	return view{span, r.within(span), slices.Clone(r.cleared)}
+	return view{span, r.changed.Clone(), slices.Clone(r.cleared)}
 }
 
 // read is scan for a visit that can fail, as on a damaged row.
@@ -128,14 +124,22 @@ func (v view) read(table store.Table, visit func(key, value []byte) (more bool, 
 
 // scan is [store.Table.Scan] over the view.
 func (v view) scan(table store.Table, visit func(key, value []byte) bool) error {
-	changed, more := v.changed, true
-	// catchUp visits the changes up to k, and reports whether k was among them.
+	next, end, more := string(v.span.Start), string(v.span.End), true
+	// catchUp visits the changes from next up to k, and reports whether k was among them.
 	catchUp := func(k []byte) (replaced bool) {
-		for more && len(changed) > 0 && changed[0].key <= string(k) {
-			c := changed[0]
-			changed, replaced = changed[1:], c.key == string(k)
-			more = c.value == nil || visit([]byte(c.key), c.value)
+		if !more || next > string(k) {
+			return false
 		}
+		from := next
+		next = end
+		v.changed.AscendRange(rowChange{key: from}, rowChange{key: end}, func(c rowChange) bool {
+			if c.key > string(k) {
+				next = c.key
+				return false
+			}
+			replaced, more = c.key == string(k), c.value == nil || visit([]byte(c.key), c.value)
+			return more
+		})
 		return replaced
 	}
 	err := table.Scan(v.span, func(k, value []byte) bool {
