@@ -6,4 +6,4 @@ test-limits:
 	go test -count 1 -tags large -timeout 30m ./e2e/limits
 
 bench-growth:
-	go test -run '^$$' -bench Growth -benchtime 1x -timeout 30m ./internal/broker
+	go test -run '^$$' -bench Growth -benchtime 3x -timeout 30m ./internal/broker

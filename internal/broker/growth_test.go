@@ -3,9 +3,11 @@
 package broker_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -21,13 +23,13 @@ import (
 func BenchmarkGrowth(b *testing.B) {
 	for _, g := range growths {
 		b.Run(g.name, func(b *testing.B) {
-			var usual, tenfold usage
+			var usual, tenfold []usage
 			for b.Loop() {
-				usual, tenfold = measure(b, g.usual, g.live), measure(b, 10*g.usual, g.live)
+				usual, tenfold = append(usual, measure(b, g.usual, g.live)), append(tenfold, measure(b, 10*g.usual, g.live))
 			}
 			b.ReportMetric(0, "ns/op")
-			usual.report(b, g.usual, "1x")
-			tenfold.report(b, 10*g.usual, "10x")
+			median(usual).report(b, g.usual, "1x")
+			median(tenfold).report(b, 10*g.usual, "10x")
 		})
 	}
 }
@@ -35,6 +37,12 @@ func BenchmarkGrowth(b *testing.B) {
 type usage struct {
 	cpu             time.Duration
 	allocated, kept int64
+}
+
+// median picks by CPU time.
+func median(runs []usage) usage {
+	slices.SortFunc(runs, func(a, b usage) int { return cmp.Compare(a.cpu, b.cpu) })
+	return runs[len(runs)/2]
 }
 
 func (u usage) report(b *testing.B, items int, size string) {
@@ -60,6 +68,7 @@ func measure(b *testing.B, items int, live func(*subject, int)) usage {
 	// The first key pays for stretching the root secret.
 	s.ok(errOf2(s.CreateKey(s.ctx, "first", granting(on(access.Read, topic)))))
 	runtime.GC()
+	runtime.GC() // pools keep the last subject's memory through one
 	s.since = s.read()
 	live(s, items)
 	s.stopMeter()
