@@ -124,7 +124,7 @@ func (s *Step) applyTrimmed(e *Event) {
 		s.discard(c, IsSkipped, func(d *Delivery) bool { return d.Offset < e.Offset })
 		c.Next = max(c.Next, e.Offset)
 	})
-	m.dropBelow(e.Offset)
+	m.outOfTurn.dropBelow(e.Offset)
 	m.First, m.FirstAt = e.Offset, e.Time
 	m.Bytes -= e.Bytes
 	m.Log.cut(e.Offset)
@@ -146,14 +146,14 @@ func (s *Step) applyOpened(e *Event) {
 	for i := range c.Open {
 		gets.add(c.Open[i].Offset)
 	}
-	for _, r := range m.controls.above(floor) {
+	for _, r := range m.controls().above(floor) {
 		gets.gaps(max(r.from, floor), r.to, func(from, to uint64) {
 			stop := min(max(m.Stop, from+1)-1, to)
 			s.note(c.Group, from, stop, IsSuperseded)
 			s.note(c.Group, stop, to, IsSkipped)
 		})
 	}
-	s.count(c.Group, Skipped, int64(len(m.owed)-len(c.Open)))
+	s.count(c.Group, Skipped, int64(len(m.owed())-len(c.Open)))
 	s.passOver(c.Group, floor, c.Next, IsSkipped, Skipped)
 }
 
@@ -206,7 +206,7 @@ func (s *Step) applyRewound(c *Cursor, e *Event) {
 		}
 	}
 	if s.passOver(c.Group, c.Next, e.Offset, IsSkipped, Skipped); !s.Box.history.isEmpty() {
-		s.Box.controls.gaps(e.Offset, c.Next, func(from, to uint64) { s.note(c.Group, from, to, IsAcked) }) // wipes the slate
+		s.Box.controls().gaps(e.Offset, c.Next, func(from, to uint64) { s.note(c.Group, from, to, IsAcked) }) // wipes the slate
 	}
 	c.Open, c.Next, c.Epoch = control, e.Offset, e.Epoch
 	c.receipts.voidAll()

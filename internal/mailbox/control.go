@@ -139,22 +139,24 @@ func (s *Step) applyControl(control *Message, spared []GroupID) {
 		c.Open = append(c.Open, Delivery{Offset: control.Offset, SentAt: control.SentAt, ExpiresAt: control.Content.ExpiresAt(), Control: true})
 		s.noteState(c, before)
 	}
-	if m.controls.add(control.Offset); control.Audience == 0 {
+	o := made(&m.outOfTurn)
+	if o.controls.add(control.Offset); control.Audience == 0 {
 		m.owe(control)
 	}
-	if len(m.controls) > maxControlRuns {
-		m.Special, m.controls = max(m.Special, m.controls[0].to), m.controls[1:]
+	if len(o.controls) > maxControlRuns {
+		m.Special, o.controls = max(m.Special, o.controls[0].to), o.controls[1:]
 	}
 }
 
 // owe keeps a control message for the groups to come.
 func (m *Mailbox) owe(control *Message) {
+	o := m.outOfTurn
 	if control.Kind == Supersede {
-		m.Floor, m.Stop, m.owed = max(m.Floor, control.Boundary()), control.Offset+1, nil
+		m.Floor, m.Stop, o.owed = max(m.Floor, control.Boundary()), control.Offset+1, nil
 	}
-	m.owed = append(m.owed, owedControl{control.Offset, control.SentAt, control.Content.ExpiresAt()})
-	if first := slices.IndexFunc(m.owed, func(o owedControl) bool { return o.offset >= m.Stop }); first >= 0 && len(m.owed)-first > MaxSteers {
-		m.owed = slices.Delete(m.owed, first, first+1)
+	o.owed = append(o.owed, owedControl{control.Offset, control.SentAt, control.Content.ExpiresAt()})
+	if first := slices.IndexFunc(o.owed, func(owed owedControl) bool { return owed.offset >= m.Stop }); first >= 0 && len(o.owed)-first > MaxSteers {
+		o.owed = slices.Delete(o.owed, first, first+1)
 	}
 }
 

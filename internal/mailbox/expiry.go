@@ -195,7 +195,7 @@ func (s *Step) unsettledBelow(end uint64) int64 {
 	open := map[uint64]bool{}
 	for i := range cursors {
 		for _, d := range cursors[i].Open {
-			if d.Offset < unread || d.Offset < end && m.controls.has(d.Offset) {
+			if d.Offset < unread || d.Offset < end && m.controls().has(d.Offset) {
 				open[d.Offset] = true
 			}
 		}

@@ -44,7 +44,7 @@ func (m *Mailbox) CodeHead(c *codec.Coder) {
 
 // codeExtras is for what few mailboxes have.
 func (m *Mailbox) codeExtras(c *codec.Coder) {
-	overrides, holds, hasHistory, outOfTurn := m.Overrides != nil, m.holding != nil, !m.history.isEmpty(), m.entries() > 0
+	overrides, holds, hasHistory, outOfTurn := m.Overrides != nil, m.holding != nil, !m.history.isEmpty(), m.outOfTurn.entries() > 0
 	if codec.Flags(c, &overrides, &holds, &hasHistory, &outOfTurn); overrides {
 		codec.Optional(c, &m.Overrides, codeOverrides)
 	}
@@ -52,7 +52,7 @@ func (m *Mailbox) codeExtras(c *codec.Coder) {
 		codec.Optional(c, &m.holding, func(c *codec.Coder, h *Holding) { h.code(c) })
 	}
 	if hasHistory {
-		m.history.code(c)
+		made(&m.history).code(c)
 	}
 	if outOfTurn {
 		m.codeOutOfTurn(c)

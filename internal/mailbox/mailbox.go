@@ -58,19 +58,29 @@ type Mailbox struct {
 	// Special is one past the latest message that a cursor may find, by looking at it,
 	// to be another group's, expired, or a control message.
 	Special uint64
-	outOfTurn
 
+	Cursors []Cursor
+	recent  recentIDs
+
+	// Few mailboxes have these, and the rest should not pay for them in size.
 	Overrides *Overrides
-	Cursors   []Cursor
-	recent    recentIDs
 	holding   *Holding
-	history   history
+	history   *history
+	outOfTurn *outOfTurn
 
 	// Filed is the shard's note of the times under which its agenda lists this
 	// mailbox, by [Chore]. The rules only store it.
 	Filed [Chores]Time
 
 	Log Log
+}
+
+// made returns what p points to, which it first makes if need be.
+func made[T any](p **T) *T {
+	if *p == nil {
+		*p = new(T)
+	}
+	return *p
 }
 
 // Cursor returns a group's cursor, or nil. The pointer is good until a cursor
@@ -93,7 +103,7 @@ func (m *Mailbox) Backlog(c *Cursor) int64 { return m.turns(c.Next, m.End) + int
 // Size estimates the memory that m holds, beyond the struct itself.
 func (m *Mailbox) Size() int {
 	const perCursor, perDelivery, perSpan, perRun = 160, 160, 32, 16
-	size := len(m.Name) + cap(m.recent) + m.Log.size + perSpan*cap(m.history.recent) + perRun*m.entries()
+	size := len(m.Name) + cap(m.recent) + m.Log.size + perSpan*cap(m.history.spans()) + perRun*m.outOfTurn.entries()
 	for i := range m.Cursors {
 		size += perCursor + perDelivery*len(m.Cursors[i].Open)
 	}

@@ -104,7 +104,7 @@ func (s *Step) Release(group GroupID, remedy Remedy) (offset uint64, done bool, 
 func (m *Mailbox) NewCursor(group GroupID, start uint64, since Time) Cursor {
 	// The group's work has been waiting since it was sent, not since now.
 	c := Cursor{Group: group, Next: m.nextTurn(max(start, m.Floor)), Floor: m.Floor, Stop: m.Stop, Since: max(m.FirstAt, m.CreatedAt)}
-	for _, control := range m.owed {
+	for _, control := range m.owed() {
 		if control.offset+1 == m.Stop {
 			c.Since = max(c.Since, control.sentAt)
 		}

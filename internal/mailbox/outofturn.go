@@ -31,11 +31,31 @@ type owedControl struct {
 	sentAt, expiresAt Time
 }
 
+func (m *Mailbox) controls() runs {
+	if m.outOfTurn == nil {
+		return nil
+	}
+	return m.outOfTurn.controls
+}
+
+func (m *Mailbox) owed() []owedControl {
+	if m.outOfTurn == nil {
+		return nil
+	}
+	return m.outOfTurn.owed
+}
+
 func (o *outOfTurn) entries() int {
+	if o == nil {
+		return 0
+	}
 	return len(o.controls) + len(o.withdrawn) + len(o.withdrawnSteers) + len(o.owed)
 }
 
 func (o *outOfTurn) dropBelow(offset uint64) {
+	if o == nil {
+		return
+	}
 	o.controls.dropBelow(offset)
 	o.withdrawn.dropBelow(offset)
 	o.withdrawnSteers.dropBelow(offset)
@@ -43,39 +63,45 @@ func (o *outOfTurn) dropBelow(offset uint64) {
 }
 
 func (m *Mailbox) codeOutOfTurn(c *codec.Coder) {
-	m.controls.code(c)
-	m.withdrawn.code(c)
-	m.withdrawnSteers.code(c)
-	codec.Slice(c, &m.owed, func(c *codec.Coder, o *owedControl) {
-		codec.Uint(c, &o.offset)
-		m.codeTime(c, &o.sentAt)
-		m.codeTime(c, &o.expiresAt)
+	o := made(&m.outOfTurn)
+	o.controls.code(c)
+	o.withdrawn.code(c)
+	o.withdrawnSteers.code(c)
+	codec.Slice(c, &o.owed, func(c *codec.Coder, owed *owedControl) {
+		codec.Uint(c, &owed.offset)
+		m.codeTime(c, &owed.sentAt)
+		m.codeTime(c, &owed.expiresAt)
 	})
 }
 
 // nextTurn returns the first offset, from the given one on, that may have a turn.
 func (m *Mailbox) nextTurn(offset uint64) uint64 {
-	for {
-		next := m.controls.skip(m.withdrawn.skip(offset))
+	for o := m.outOfTurn; o != nil; {
+		next := o.controls.skip(o.withdrawn.skip(offset))
 		if next == offset {
-			return offset
+			break
 		}
 		offset = next
 	}
+	return offset
 }
 
 // turns counts the offsets from one up to another that may have a turn.
 func (m *Mailbox) turns(from, to uint64) int64 {
-	if from >= to {
+	switch o := m.outOfTurn; {
+	case from >= to:
 		return 0
+	case o == nil:
+		return int64(to - from)
+	default:
+		return int64(to - from - o.controls.count(from, to) - o.withdrawn.count(from, to))
 	}
-	return int64(to - from - m.controls.count(from, to) - m.withdrawn.count(from, to))
 }
 
 // passOver settles for a group all that has a turn from one offset up to another.
 func (s *Step) passOver(group GroupID, from, to uint64, status Status, counter Counter) {
 	s.count(group, counter, s.Box.turns(from, to))
-	s.Box.controls.gaps(from, to, func(from, to uint64) { s.note(group, from, to, status) })
+	s.Box.controls().gaps(from, to, func(from, to uint64) { s.note(group, from, to, status) })
 }
 
 // pass settles for c a message that is next in line and has outlived its ttl, or moves c over

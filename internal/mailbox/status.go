@@ -84,7 +84,14 @@ type Page struct {
 	Spans       Spans
 }
 
-func (h *history) isEmpty() bool { return len(h.recent) == 0 && h.high == 0 }
+func (h *history) isEmpty() bool { return h == nil || len(h.recent) == 0 && h.high == 0 }
+
+func (h *history) spans() Spans {
+	if h == nil {
+		return nil
+	}
+	return h.recent
+}
 
 func (h *history) code(c *codec.Coder) {
 	h.recent.Code(c)
@@ -95,10 +102,10 @@ func (h *history) code(c *codec.Coder) {
 
 // note records a status. The messages of an unordered topic have none.
 func (s *Step) note(group GroupID, from, to uint64, status Status) {
-	h := &s.Box.history
 	if from >= to || s.Topic.Layout == Queue || s.Topic.Layout == Ticket {
 		return
 	}
+	h := made(&s.Box.history)
 	for i, last := range slices.Backward(h.recent) {
 		if last.Group != group {
 			continue
@@ -120,7 +127,10 @@ func (s *Step) note(group GroupID, from, to uint64, status Status) {
 
 // forgetBelow drops the history of messages that are gone.
 func (s *Step) forgetBelow(offset uint64) {
-	h := &s.Box.history
+	h := s.Box.history
+	if h == nil {
+		return
+	}
 	h.recent = slices.DeleteFunc(h.recent, func(span Span) bool { return span.To <= offset })
 	if h.high == 0 || h.low > offset {
 		return
@@ -131,15 +141,19 @@ func (s *Step) forgetBelow(offset uint64) {
 }
 
 // HasPages reports whether some page may have a span that ends above an offset.
-func (m *Mailbox) HasPages(above uint64) bool { return m.history.high > above }
+func (m *Mailbox) HasPages(above uint64) bool { return m.history != nil && m.history.high > above }
 
 // Spans returns those that overrule the pages, for the offsets from up to to. They leave out that
 // an ordinary message from a cursor's Next on is queued, unless it is withdrawn.
 func (m *Mailbox) Spans(from, to uint64) Spans {
-	spans := slices.Clone(m.history.recent)
+	spans := slices.Clone(m.history.spans())
+	var withdrawn runs
+	if o := m.outOfTurn; o != nil {
+		withdrawn = slices.Concat(o.withdrawn.above(from), o.withdrawnSteers.above(from))
+	}
 	for i := range m.Cursors {
 		c := &m.Cursors[i]
-		for _, r := range slices.Concat(m.withdrawn.above(from), m.withdrawnSteers.above(from)) {
+		for _, r := range withdrawn {
 			if r.from < to {
 				spans = append(spans, Span{c.Group, r.from, r.to, IsWithdrawn})
 			}

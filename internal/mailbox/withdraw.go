@@ -38,7 +38,7 @@ func (s *Step) Withdraw(offset uint64) (done bool, err error) {
 			return tooLate("has settled")
 		}
 	}
-	if len(m.withdrawn)+len(m.withdrawnSteers) >= MaxWithdrawnRuns && !m.withdrawalsFor(offset).adjoins(offset) {
+	if o := m.outOfTurn; o != nil && len(o.withdrawn)+len(o.withdrawnSteers) >= MaxWithdrawnRuns && !o.withdrawalsFor(offset).adjoins(offset) {
 		return true, fault.New(fault.MailboxFull,
 			"mailbox %q stores %d separate stretches of withdrawn messages, which is the limit; retention makes room", m.Name, MaxWithdrawnRuns)
 	}
@@ -47,20 +47,21 @@ func (s *Step) Withdraw(offset uint64) (done bool, err error) {
 }
 
 func (m *Mailbox) isWithdrawn(offset uint64) bool {
-	return m.withdrawn.has(offset) || m.withdrawnSteers.has(offset)
+	o := m.outOfTurn
+	return o != nil && (o.withdrawn.has(offset) || o.withdrawnSteers.has(offset))
 }
 
-func (m *Mailbox) withdrawalsFor(offset uint64) *runs {
-	if m.controls.has(offset) {
-		return &m.withdrawnSteers
+func (o *outOfTurn) withdrawalsFor(offset uint64) *runs {
+	if o.controls.has(offset) {
+		return &o.withdrawnSteers
 	}
-	return &m.withdrawn
+	return &o.withdrawn
 }
 
 func (s *Step) applyWithdrew(offset uint64) {
-	m := s.Box
-	m.withdrawalsFor(offset).add(offset)
-	m.owed = slices.DeleteFunc(m.owed, func(o owedControl) bool { return o.offset == offset })
+	o := made(&s.Box.outOfTurn)
+	o.withdrawalsFor(offset).add(offset)
+	o.owed = slices.DeleteFunc(o.owed, func(owed owedControl) bool { return owed.offset == offset })
 	s.eachCursor(func(c *Cursor) { s.discard(c, IsWithdrawn, func(d *Delivery) bool { return d.Offset == offset }) })
 	s.count(0, Withdrawn, 1)
 }

@@ -15,22 +15,21 @@ type box struct {
 	mailbox.Mailbox
 	topic *topic
 
-	// While a read for the box is under way, its tasks wait, in order.
-	reading bool
+	// waiting has its tasks, in order, while a read for it is under way.
 	waiting []task
-	// headless says that the read is for its head, so that nothing is known of it yet.
-	headless bool
 	// fetched holds what was read for the first waiting task.
 	fetched *fetched
 	// prepared is the topic's version when the cursors were last brought up to
 	// date with its groups.
 	prepared uint64
 
+	storedFirst uint64
 	// stored says that the table has, or is about to have, a head for it, whose
 	// first offset is storedFirst.
-	stored        bool
-	storedFirst   uint64
-	dirty, saving bool
+	stored bool
+	// headless says that the read is for its head, so that nothing is known of it yet.
+	reading, headless     bool
+	dirty, saving, listed bool
 
 	lease leaseSlot
 
@@ -38,7 +37,6 @@ type box struct {
 	steps        int // since it came into the cache
 	usedAt       mailbox.Time
 	older, newer *box
-	listed       bool
 }
 
 // A cache orders by last use the boxes that have memory to give back.

@@ -35,12 +35,13 @@ func appendChunks(rows []store.Row, a *arena, prefix key, messages []mailbox.Mes
 }
 
 // scanMessages passes the stored messages from offset on to visit, until it
-// returns false. Their content is valid only during the call.
+// returns false. Each is valid only during the call.
 func scanMessages(table store.Table, prefix key, offset uint64, visit func(*mailbox.Message) bool) error {
+	var m mailbox.Message
 	var damage error
 	err := table.Scan(prefix.spanFrom(prefix.fork().number(offset)), func(k, value []byte) bool {
 		for c := codec.NewReader(value); len(c.Buffer()) > 0; {
-			var m mailbox.Message
+			m = mailbox.Message{}
 			if m.Code(c); c.Err() != nil {
 				damage = damaged(k, c.Err())
 				return false
