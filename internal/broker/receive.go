@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strconv"
 	"time"
@@ -189,6 +190,9 @@ func (b *Broker) deliveries(ctx context.Context, g *group, consumer string, hand
 	var deliveries []Delivery
 	deliveries = slices.Grow(deliveries, len(handouts))
 	for i := range handouts {
+		if i%prefetchEvery == 0 {
+			prefetch(handouts[i:])
+		}
 		h := &handouts[i]
 		message, err := unpack(h.Mailbox, &h.Message)
 		if err != nil {
@@ -206,4 +210,15 @@ func (b *Broker) deliveries(ctx context.Context, g *group, consumer string, hand
 		return b.lookUpAll(ctx, g, deliveries)
 	}
 	return deliveries, nil
+}
+
+const prefetchEvery = 64
+
+// prefetch reads the next few messages in one go, so that the waits for memory overlap.
+func prefetch(handouts []mailbox.Handout) {
+	sum := 0
+	for i := range min(len(handouts), prefetchEvery) {
+		sum += handouts[i].Message.Content.Prefetch()
+	}
+	runtime.KeepAlive(sum)
 }

@@ -73,7 +73,11 @@ func (c *Coder) End() error {
 // Uint codes an unsigned number in as few bytes as it needs.
 func Uint[T ~uint8 | ~uint32 | ~uint64](c *Coder, v *T) {
 	if !c.reading {
-		c.buf = binary.AppendUvarint(c.buf, uint64(*v))
+		if *v < 0x80 { // most are, and a plain append need not store the buffer's address again
+			c.buf = append(c.buf, byte(*v))
+		} else {
+			c.buf = binary.AppendUvarint(c.buf, uint64(*v))
+		}
 		return
 	}
 	x, n := binary.Uvarint(c.buf)

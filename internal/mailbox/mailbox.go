@@ -109,30 +109,3 @@ func (m *Mailbox) Size() int {
 	}
 	return size
 }
-
-// Prefetch reads the memory outside m that a step is likely to, so that a caller
-// can overlap the waits of many mailboxes. Its result means nothing.
-func (m *Mailbox) Prefetch() (sum int) {
-	if at := int((m.End - m.Base) % recentCount * recentWidth); len(m.recent) > 0 {
-		sum += int(m.recent[min(at, len(m.recent)-1)])
-	}
-	if tail := m.Log.tail; len(tail) < cap(tail) {
-		sum += len(tail[:len(tail)+1][len(tail)].Content)
-	}
-	if len(m.Cursors) > 0 {
-		c := &m.Cursors[0]
-		sum += int(c.Next) + int(c.Epoch) + int(c.Listed[OrdinaryWork])
-	}
-	return sum + int(m.Name[0])
-}
-
-// PrefetchNext does the same for what an ack reads, and for the delivery that follows it.
-func (m *Mailbox) PrefetchNext(group GroupID) (sum int) {
-	if c := m.Cursor(group); c != nil && len(c.Open) > 0 {
-		sum += int(c.Open[0].Offset) + int(c.Open[0].Serial) + c.Open[0].Failures
-		if next := m.Log.From(c.Next); next != nil && len(next[0].Content) > 0 {
-			sum += int(next[0].Content[0])
-		}
-	}
-	return sum
-}

@@ -93,9 +93,12 @@ func (e *loop) pump(l *line) bool {
 		}
 		return done
 	}
-	for range lineQuantum {
+	for served := range lineQuantum {
 		if l.closed || l.blocked {
 			return false
+		}
+		if served%lookAhead == prefetchLeast { // by when it has shown that there are takers
+			e.prefetchLine(l)
 		}
 		if d.items = l.front(d.items[:0], 1); len(d.items) == 0 {
 			e.refill(l)

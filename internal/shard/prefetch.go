@@ -10,25 +10,19 @@ import (
 // mailbox and each message is somewhere else. Reading a whole batch's worth in a
 // tight loop first lets those waits overlap. Nothing here changes any state.
 
-const (
-	cacheLine = 64
-	// prefetchBytes is how much of a message is worth reading ahead. The processor
-	// notices a longer copy by itself.
-	prefetchBytes = 512
-	// prefetchLeast is the smallest batch that gains anything, and prefetchMost
-	// about the largest that stays in the processor's cache.
-	prefetchLeast, prefetchMost = 4, 256
-)
+// prefetchLeast is the smallest batch that gains anything, and prefetchMost
+// about the largest that stays in the processor's cache.
+const prefetchLeast, prefetchMost = 4, 256
 
-func prefetchContent(content []byte) (sum byte) {
-	for i := 0; i < min(len(content), prefetchBytes); i += cacheLine {
-		sum += content[i]
-	}
-	return sum
+// prefetchLine reads ahead what serving the next mailboxes of a line will.
+func (e *loop) prefetchLine(l *line) {
+	d := &e.dispatcher
+	d.items = l.front(d.items[:0], lookAhead)
+	e.prefetchBoxes(l.topic, l.group, len(d.items), func(i int) string { return d.items[i].name })
 }
 
-// prefetchBoxes reads ahead what visits to n mailboxes will, for acks of a group if there is one.
-func (e *loop) prefetchBoxes(t *topic, acking *group, n int, name func(i int) string) {
+// prefetchBoxes reads ahead what visits to n mailboxes will, for a group if there is one.
+func (e *loop) prefetchBoxes(t *topic, g *group, n int, name func(i int) string) {
 	if n < prefetchLeast {
 		return
 	}
@@ -43,10 +37,10 @@ func (e *loop) prefetchBoxes(t *topic, acking *group, n int, name func(i int) st
 		}
 	}
 	prefetchHeads(cached)
-	if acking != nil {
+	if g != nil {
 		sum := 0
 		for _, b := range cached {
-			sum += b.PrefetchNext(acking.ID)
+			sum += b.PrefetchNext(g.ID)
 		}
 		runtime.KeepAlive(sum)
 	}
@@ -80,7 +74,7 @@ func prefetchTails(boxes []*savedBox) (n int) {
 	}
 	for _, tail := range tails[:n] {
 		for i := range tail {
-			sum += int(prefetchContent(tail[i].Content))
+			sum += tail[i].Content.Prefetch()
 		}
 	}
 	runtime.KeepAlive(sum)
@@ -88,9 +82,9 @@ func prefetchTails(boxes []*savedBox) (n int) {
 }
 
 func prefetchDrafts(messages []Addressed) {
-	var sum byte
+	sum := 0
 	for i := range min(len(messages), prefetchMost) {
-		sum += prefetchContent(messages[i].Content)
+		sum += messages[i].Content.Prefetch()
 	}
 	runtime.KeepAlive(sum)
 }
