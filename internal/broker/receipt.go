@@ -37,7 +37,8 @@ func (rs receipts) sum(data []byte) uint32 { return crc32.Update(rs.seed, crc32.
 func (rs receipts) format(r receipt) string {
 	c := codec.NewWriter(make([]byte, 0, len(r.Mailbox)+24))
 	r.code(c)
-	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(c.Buffer(), rs.sum(c.Buffer())))
+	data := binary.LittleEndian.AppendUint32(c.Buffer(), rs.sum(c.Buffer()))
+	return string(base64.RawURLEncoding.AppendEncode(make([]byte, 0, 128), data))
 }
 
 // splitSum returns the data of a text, and the checksum that it claims.

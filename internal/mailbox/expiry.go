@@ -15,27 +15,25 @@ const (
 
 // Due returns when [Step.Tend] may next have each chore to do, or Never. It may
 // be too early, which costs only a visit, but is never too late.
-func (s *Step) Due() [Chores]Time {
+func (s *Step) Due() (reaping, waking Time) {
 	m := s.Box
-	due := [Chores]Time{Never, Never}
 	if !m.Exists {
-		return due
+		return Never, Never
 	}
-	ttl := &due[Waking]
-	if p := s.policy(); s.Topic.Layout == Ticket {
-		due[Reaping], ttl = s.ticketEndsAt(), &due[Reaping] // which is filed only for a ticket that lingers
-	} else {
-		due[Reaping], due[Waking] = min(s.expiresAt(&p), s.trimsAt(&p)), s.holdsEndAt()
-	}
+	ttl, retry := Never, Never
 	for i := range m.Cursors {
 		for j := range m.Cursors[i].Open {
 			d := &m.Cursors[i].Open[j]
-			if *ttl = min(*ttl, d.expiresAt()); d.RetryAt != 0 {
-				due[Waking] = min(due[Waking], d.RetryAt)
+			if ttl = min(ttl, d.expiresAt()); d.RetryAt != 0 {
+				retry = min(retry, d.RetryAt)
 			}
 		}
 	}
-	return due
+	if s.Topic.Layout == Ticket { // whose reaping is filed only if it lingers
+		return min(s.ticketEndsAt(), ttl), retry
+	}
+	p := s.policy()
+	return min(s.expiresAt(&p), s.trimsAt(&p)), min(s.holdsEndAt(), ttl, retry)
 }
 
 // expiresAt counts on the groups catching up until the mailbox is idle, so that

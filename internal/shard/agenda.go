@@ -74,7 +74,11 @@ func (e *loop) file(a *agenda, it item) {
 }
 
 func (e *loop) unfile(a *agenda, it item) {
-	a.near.Delete(it)
+	if first, _ := a.near.Min(); first == it { // as it nearly always is, which saves the search
+		a.near.DeleteMin()
+	} else {
+		a.near.Delete(it)
+	}
 	a.changed = true
 	e.unsaved(0)
 }

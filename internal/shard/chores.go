@@ -21,15 +21,18 @@ func (c *chores) next() mailbox.Time {
 // fileChores makes sure that b comes up no later than it is due. A time that has
 // moved back, as it does with each write, is dealt with when the old one comes.
 func (e *loop) fileChores(b *box) {
-	for chore, due := range e.step.Due() {
-		if b.topic.Layout == mailbox.Ticket && !b.stored && mailbox.Chore(chore) == mailbox.Reaping {
-			continue // see fileLingering
-		}
-		if filed := b.Filed[chore]; due != mailbox.Never && (filed == 0 || due < filed) {
-			b.Filed[chore] = due
-			e.touch(b)
-			e.file(e.chores.agenda, item{due, b.topic.ID, b.Name})
-		}
+	reaping, waking := e.step.Due()
+	if b.topic.Layout != mailbox.Ticket || b.stored { // see fileLingering
+		e.fileChore(b, mailbox.Reaping, reaping)
+	}
+	e.fileChore(b, mailbox.Waking, waking)
+}
+
+func (e *loop) fileChore(b *box, chore mailbox.Chore, due mailbox.Time) {
+	if filed := b.Filed[chore]; due != mailbox.Never && (filed == 0 || due < filed) {
+		b.Filed[chore] = due
+		e.touch(b)
+		e.file(e.chores.agenda, item{due, b.topic.ID, b.Name})
 	}
 }
 
