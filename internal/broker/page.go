@@ -75,7 +75,7 @@ func pageOfShards[V, T any](ctx context.Context, b *Broker, prefix string, page 
 			return nil, "", err
 		}
 		all, reached := mergeListings(listings)
-		wasCut := slices.ContainsFunc(listings, func(l shard.Listing[V]) bool { return len(l.Names) == share })
+		wasCut := slices.ContainsFunc(listings, func(l shard.Listing[V]) bool { return l.Reached != "" && len(l.Names) == share })
 		if len(all) >= whole || share == whole || !wasCut {
 			items, next, err := pageOf(all, page, describe)
 			return items, cmp.Or(next, reached), err

@@ -150,7 +150,7 @@ func (s *Step) applyControl(control *Message, spared []GroupID) {
 
 // owe keeps a control message for the groups to come.
 func (m *Mailbox) owe(control *Message) {
-	o := m.outOfTurn
+	o := made(&m.outOfTurn)
 	if control.Kind == Supersede {
 		m.Floor, m.Stop, o.owed = max(m.Floor, control.Boundary()), control.Offset+1, nil
 	}

@@ -33,8 +33,8 @@ func (m *Mailbox) PrefetchNext(group GroupID) (sum int) {
 
 // Prefetch does the same for the start of a message. The processor notices a longer copy by itself.
 func (p Packed) Prefetch() (sum int) {
-	const cacheLine, start = 64, 512
-	for i := 0; i < min(len(p), start); i += cacheLine {
+	const cacheLine, mostBytes = 64, 512
+	for i := 0; i < min(len(p), mostBytes); i += cacheLine {
 		sum += int(p[i])
 	}
 	return sum

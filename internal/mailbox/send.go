@@ -53,6 +53,9 @@ func (s *Step) Create(base uint64) { s.emit(Event{Kind: Created, Offset: base}) 
 // still does not, the error refuses it.
 func (s *Step) MakeRoom(d *Draft) (done bool, err error) {
 	m, p := s.Box, s.policy()
+	if p.MaxMessages == 0 && p.MaxBytes == 0 {
+		return true, nil
+	}
 	size, held := int64(len(d.Content)), m.Held()
 	over := func(messages, bytes int64) bool {
 		return p.MaxMessages > 0 && messages+held.Count+1 > p.MaxMessages || p.MaxBytes > 0 && bytes+held.Bytes+size > p.MaxBytes

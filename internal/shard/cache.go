@@ -27,7 +27,8 @@ type box struct {
 	// stored says that the table has, or is about to have, a head for it, whose
 	// first offset is storedFirst.
 	stored bool
-	// headless says that the read is for its head, so that nothing is known of it yet.
+	// reading says that a read for it is under way, and headless that this is for its head,
+	// so that nothing is known of it yet.
 	reading, headless     bool
 	dirty, saving, listed bool
 

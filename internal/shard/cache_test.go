@@ -5,8 +5,8 @@ import (
 	"unsafe"
 )
 
-// A busy shard makes a box for most sends. At 552 bytes, past Go's threshold of 512 for objects
-// with a header, collecting them cost several percent of all its work.
+// With more mailboxes than the cache holds, a shard makes a box for most sends, so a step up to
+// the allocator's next size class shows in its throughput.
 func TestBoxStaysSmall(t *testing.T) {
 	const sizeClass = 416
 	if size := unsafe.Sizeof(box{}); size > sizeClass {

@@ -14,6 +14,8 @@ const (
 	lineQuantum = 512
 	// lookAhead is how many of a line's mailboxes are loaded together.
 	lookAhead = 32
+	// prefetchAfter is how many it serves first, to show that there are takers.
+	prefetchAfter = 4
 )
 
 // A dispatcher leases ready messages to consumers that have room for them.
@@ -97,7 +99,7 @@ func (e *loop) pump(l *line) bool {
 		if l.closed || l.blocked {
 			return false
 		}
-		if served%lookAhead == prefetchLeast { // by when it has shown that there are takers
+		if served%lookAhead == prefetchAfter {
 			e.prefetchLine(l)
 		}
 		if d.items = l.front(d.items[:0], 1); len(d.items) == 0 {

@@ -99,7 +99,8 @@ func (n *entry) code(c *codec.Coder) {
 // recordStep journals the events of the current step, which are already applied.
 func (e *loop) recordStep(b *box) {
 	if len(e.step.Events) > 0 {
-		n := entry{kind: mailboxStepped, stamp: e.step.Stamp, topic: b.topic.ID, name: b.Name, events: e.step.Events}
+		n := &e.stepEntry
+		n.kind, n.stamp, n.topic, n.name, n.events = mailboxStepped, e.step.Stamp, b.topic.ID, b.Name, e.step.Events
 		n.code(e.coder)
 	}
 }

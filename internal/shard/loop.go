@@ -33,6 +33,8 @@ type loop struct {
 	meta  meta
 	step  mailbox.Step
 	coder *codec.Coder // writes the record of batch
+	// stepEntry is filled in for each step, since an entry is slow to clear.
+	stepEntry entry
 
 	topics map[TopicID]*topic
 	groups map[mailbox.GroupID]*group
