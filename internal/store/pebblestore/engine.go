@@ -23,6 +23,7 @@ const pebbleFormat = pebble.FormatValueSeparation
 // An engine is one opening of Pebble.
 type engine struct {
 	db        *pebble.DB
+	cache     *pebble.Cache
 	guard     *guard
 	compactor *compactor
 	flushing  <-chan struct{} // a flush that stalled, and is still to be finished
@@ -94,13 +95,14 @@ func persistManifests(dir folder) error {
 }
 
 func startEngine(env *environment, create bool) (*engine, error) {
-	e := &engine{guard: newGuard(env), compactor: newCompactor(env)}
+	e := &engine{guard: newGuard(env), compactor: newCompactor(env), cache: pebble.NewCache(env.opts.Memory)}
+	defer e.cache.Unref() // the database has a reference of its own
 	opts := &pebble.Options{
 		FS:                  e.guard,
 		ErrorIfNotExists:    !create,
 		FormatMajorVersion:  pebbleFormat,
 		DisableWAL:          true,
-		CacheSize:           env.opts.Memory, // memtables are charged to it
+		Cache:               e.cache, // memtables are charged to it
 		MemTableSize:        uint64(memtableBytes(env.opts)),
 		MaxManifestFileSize: 1 << 20,
 		// A write that Pebble stalls cannot be failed, and blocks Close. So it
@@ -167,6 +169,12 @@ func (e *engine) awaitFlush() error {
 		case <-e.guard.trouble:
 		}
 	}
+}
+
+// emptyCache frees the blocks that reads have left, by asking for all their room.
+func (e *engine) emptyCache() {
+	release := e.cache.Reserve(int(e.cache.MaxSize()))
+	release()
 }
 
 func (e *engine) close() error {

@@ -12,6 +12,7 @@ const (
 	maxPendingAgeIfFull = time.Second
 	// Once checkpoints have stopped coming for restingAfter, any that are worth a
 	// file are flushed, which frees their memory and leaves a restart nothing to replay.
+	// Pebble's cache is emptied then too: the system has the same bytes, for as long as it has room.
 	restingAfter = 4 * time.Second
 	worthAFile   = 1 << 20
 )
@@ -74,6 +75,7 @@ func (k *housekeeper) round() time.Time {
 		}
 	}
 	quiet := !deadline.IsZero() && !time.Now().Before(deadline)
+	isResting := b.bytes >= worthAFile && time.Since(b.newest) >= restingAfter
 	// What is on disk already is dropped first: the flush may need the room.
 	dropErr := k.drop()
 	_, applied := k.table.positions()
@@ -92,6 +94,9 @@ func (k *housekeeper) round() time.Time {
 	}
 	if quiet && err == nil {
 		k.table.engine.compactor.quiet.raise()
+		if isResting {
+			k.table.engine.emptyCache()
+		}
 	}
 	if k.note(err); err != nil {
 		return k.failedAt.Add(k.backoff)

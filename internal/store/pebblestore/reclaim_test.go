@@ -66,3 +66,41 @@ func TestSpaceComesBackFromCompactedRows(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCacheIsEmptiedAfterABusySpellButNotByATrickle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := storetest.NewDisk()
+		r := startWith(t, disk, pebblestore.Options{FS: disk, Shards: 1})
+		const rowBytes = 20 << 10
+		busySpell := func() {
+			for i := range 100 {
+				r.put(0, fmt.Sprint(i), noise(i, rowBytes))
+			}
+			time.Sleep(5 * time.Second)
+			synctest.Wait()
+		}
+		readAll := func() {
+			for i := range 100 {
+				r.wantRow(0, fmt.Sprint(i), noise(i, rowBytes))
+			}
+			if cached := r.CachedBytes(); cached < 100*rowBytes {
+				t.Fatalf("only %d bytes are cached after reading every row", cached)
+			}
+		}
+		busySpell()
+		readAll()
+
+		r.put(0, "small", "change")
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if cached := r.CachedBytes(); cached < 100*rowBytes {
+			t.Errorf("a small change left only %d bytes cached", cached)
+		}
+
+		busySpell()
+		if cached := r.CachedBytes(); cached >= rowBytes {
+			t.Errorf("%d bytes are cached at rest", cached)
+		}
+		readAll()
+	})
+}
