@@ -30,8 +30,10 @@ type clearing struct {
 	round int
 }
 
-func newRows() rows {
-	return rows{changed: btree.NewG(16, func(a, b rowChange) bool { return a.key < b.key })}
+func newRows() rows { return rows{changed: newChanges()} }
+
+func newChanges() *btree.BTreeG[rowChange] {
+	return btree.NewG(16, func(a, b rowChange) bool { return a.key < b.key })
 }
 
 // putRow sets a row, or deletes it if value is nil.
@@ -90,7 +92,7 @@ func (r *rows) take(writes *store.Writes) {
 // saved forgets the changes that a checkpoint has now written.
 func (r *rows) saved() {
 	r.cleared = slices.DeleteFunc(r.cleared, func(c clearing) bool { return c.round < r.round })
-	left := newRows().changed
+	left := newChanges()
 	r.changed.Ascend(func(c rowChange) bool {
 		if c.round == r.round {
 			left.ReplaceOrInsert(c)
@@ -104,12 +106,24 @@ func (r *rows) saved() {
 // read off the loop.
 type view struct {
 	span    store.Span
-	changed *btree.BTreeG[rowChange] // a lazy copy
+	changed *btree.BTreeG[rowChange]
 	cleared []clearing
 }
 
+// fewChanges is how many a view copies. With more in its span it shares the whole tree, which
+// takes no time, but keeps every unsaved row until the view goes, and makes later changes copy nodes.
+const fewChanges = 32
+
 func (r *rows) view(span store.Span) view {
-	return view{span, r.changed.Clone(), slices.Clone(r.cleared)}
+	changed := newChanges()
+	r.changed.AscendRange(rowChange{key: string(span.Start)}, rowChange{key: string(span.End)}, func(c rowChange) bool {
+		changed.ReplaceOrInsert(c)
+		return changed.Len() <= fewChanges
+	})
+	if changed.Len() > fewChanges {
+		changed = r.changed.Clone()
+	}
+	return view{span, changed, slices.Clone(r.cleared)}
 }
 
 // read is scan for a visit that can fail, as on a damaged row.
