@@ -97,7 +97,7 @@ func (c *Client) Consume(ctx context.Context, s Subscription, h Handler) (*Consu
 	}
 	consumer := &Consumer{
 		client: c, options: s, rule: s.Rule.encode(), handler: h, values: context.WithoutCancel(ctx),
-		member: &cubbypb.Member{Topic: s.Topic, Group: s.Group, Consumer: cmp.Or(s.Name, "go-"+rand.Text()), Lane: s.Lane},
+		member: &cubbypb.Member{Topic: s.Topic, Group: s.Group, Consumer: cmp.Or(s.Name, newConsumerName()), Lane: s.Lane},
 		opened: make(chan struct{}), done: make(chan struct{}), wake: make(signal, 1),
 		mailboxes: map[string]struct{}{},
 	}
@@ -296,3 +296,6 @@ func (c *Consumer) flushAndLeave() error {
 func notLeft(cause, last error) *Error {
 	return gaveUp(fault.Unavailable, "the consumer could not leave its group, so its leases will lapse", cause, last)
 }
+
+// newConsumerName has 60 random bits, and no more, since each mailbox stores who had it last.
+func newConsumerName() string { return "go-" + rand.Text()[:12] }

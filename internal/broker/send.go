@@ -246,7 +246,9 @@ func (s *Sending) Wait(ctx context.Context) ([]Sent, error) {
 			return
 		}
 		result := &s.results[i]
-		result.ID, result.Offset, result.Duplicate = cmp.Or(sent.ID, result.ID), sent.Offset, sent.Duplicate
+		if result.Offset, result.Duplicate = sent.Offset, sent.Duplicate; sent.ID != "" {
+			result.ID = sent.ID
+		}
 		if draft.HoldUntil != 0 {
 			id := shard.HoldID{Until: mailbox.Time(sent.Offset), Message: result.ID}
 			result.Handle, result.Mailbox, result.Offset = s.broker.formatHandle(handle{s.topic.id(), draft.Mailbox, id}), "", 0
