@@ -112,8 +112,12 @@ func (m *Content) LabelBytes() int {
 
 // Pack returns m as it is stored.
 func (m *Content) Pack() Packed {
-	lengths := 2*(len(m.Keys)+2*len(m.Properties)) + 24
-	c := codec.NewWriter(make([]byte, 0, len(m.ID)+m.LabelBytes()+len(m.Body)+lengths))
+	// Whatever room is left over stays in memory with the message.
+	size := len(m.ID) + len(m.Body) + 7 // with their lengths, and the flags
+	if labels := m.LabelBytes(); labels > 0 || m.DeliverAt != 0 || m.ExpiresAt != 0 || m.Priority != 0 || m.IsText {
+		size += labels + 2*(len(m.Keys)+2*len(m.Properties)) + 32
+	}
+	c := codec.NewWriter(make([]byte, 0, size))
 	m.code(c)
 	return c.Buffer()
 }
