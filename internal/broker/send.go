@@ -86,6 +86,7 @@ type Sending struct {
 	drafts  *spread[shard.Addressed]
 	replies gathering[shard.Addressed, shard.Sent]
 	results []Sent
+	broken  error // ends the pipeline
 }
 
 func (b *Broker) newSending(caller *access.Caller, topic string, n int) *Sending {
@@ -109,7 +110,7 @@ func (s *Sending) start(ctx context.Context, messages []Outgoing) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if s.results[i].Err = err; m.Mailbox == "" { // there is no order to keep
+		if s.refuse(i, err); m.Mailbox == "" { // there is no order to keep
 			continue
 		}
 		if s.refused == nil {
@@ -125,6 +126,13 @@ func (s *Sending) start(ctx context.Context, messages []Outgoing) error {
 		return command
 	})
 	return nil
+}
+
+func (s *Sending) refuse(i int, err error) {
+	s.results[i] = Sent{Err: err}
+	if code := fault.CodeOf(err); s.pipeline != nil && (code == fault.Unavailable || code == fault.OutcomeUnknown) {
+		s.broken = err
+	}
 }
 
 func (s *Sending) number(i int) uint64 {
@@ -234,15 +242,14 @@ func (s *Sending) findTopic(ctx context.Context, m *Outgoing) (kind TopicType, e
 // an overloaded shard or a passing failure gives an error instead: the producer
 // should connect again and resend.
 func (s *Sending) Wait(ctx context.Context) ([]Sent, error) {
-	var broken error
 	err := s.replies.wait(ctx, func(i int, draft *shard.Addressed, sent *shard.Sent, err error) {
 		if err == nil {
 			err = sent.Err
 		} else if s.pipeline != nil && fault.CodeOf(err) != fault.TopicNotFound {
-			broken = err
+			s.broken = err
 		}
 		if err != nil {
-			s.results[i] = Sent{Err: err}
+			s.refuse(i, err)
 			return
 		}
 		result := &s.results[i]
@@ -257,12 +264,7 @@ func (s *Sending) Wait(ctx context.Context) ([]Sent, error) {
 			result.Supersede = &Superseded{Boundary: cmp.Or(draft.Through, sent.Offset), Skipped: sent.Skipped, InFlight: slices.Clone(sent.InFlight)}
 		}
 	})
-	for i := 0; s.pipeline != nil && i < len(s.results); i++ {
-		if code := fault.CodeOf(s.results[i].Err); code == fault.Unavailable || code == fault.OutcomeUnknown {
-			broken = s.results[i].Err
-		}
-	}
-	if err = cmp.Or(err, broken); err != nil {
+	if err = cmp.Or(err, s.broken); err != nil {
 		return nil, err
 	}
 	return s.results, nil

@@ -23,8 +23,10 @@ func appendOutgoing(to []broker.Outgoing, batch *cubbypb.Messages, n int) ([]bro
 	scanner := batch.Scan()
 	for range n {
 		name, id, body, extras := scanner.Next()
+		to = append(to, broker.Outgoing{})
+		m := &to[len(to)-1]
 		// The broker keeps the name, which must not keep all the others with it.
-		m := broker.Outgoing{Mailbox: strings.Clone(name), Content: mailbox.Content{ID: id, Body: body}}
+		m.Mailbox, m.ID, m.Body = strings.Clone(name), id, body
 		if extras != nil {
 			m.RequestID, m.Tag, m.Keys = extras.RequestId, extras.Tag, extras.Keys
 			m.Type, m.Priority = broker.TopicType(extras.TopicType), int(extras.Priority)
@@ -37,7 +39,6 @@ func appendOutgoing(to []broker.Outgoing, batch *cubbypb.Messages, n int) ([]bro
 				m.Properties = append(m.Properties, mailbox.Property{Key: pair[0], Value: pair[1]})
 			}
 		}
-		to = append(to, m)
 	}
 	return to, nil
 }
