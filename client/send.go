@@ -68,6 +68,7 @@ func (c *Client) Send(ctx context.Context, topic string, m Message) (Sent, error
 
 // SendAsync queues a copy of m and returns. It waits, until ctx ends, only while
 // 32,768 messages or 32 MiB are pending. If it returns nil, done gets the result.
+// A message that is too large is refused at once, and if done is nil, Flush reports that too.
 //
 // Calls of done come in the order of the sends, one at a time, and hold up later
 // results: done must not wait for this client. It may be nil, and then

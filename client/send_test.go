@@ -296,6 +296,26 @@ func TestFailureWithNoCallbackBarsItsMailboxUntilFlush(t *testing.T) {
 	r.wantNumbers(r.stored("ada"), 2)
 }
 
+func TestARefusalThatSendAsyncReturnsLeavesNoHoleEither(t *testing.T) {
+	r := newRig(t)
+	tooLarge := text("ada", strings.Repeat("x", broker.MaxMessageBytes+1))
+	r.must(r.direct.SendAsync(r.ctx, topic, text("ada", "0"), nil))
+	r.wantCode(r.direct.SendAsync(r.ctx, topic, tooLarge, nil), "message_too_large")
+	r.must(r.direct.SendAsync(r.ctx, topic, text("ada", "hole"), nil))
+	r.sendOne(text("bob", "spared"))
+	r.wantCode(r.direct.Flush(r.ctx), "message_too_large")
+	r.send("ada", "1")
+
+	// A caller with a callback has been told all there is, and one that gave up waiting may try again.
+	r.wantCode(r.direct.SendAsync(r.ctx, topic, tooLarge, func(client.Sent, error) {}), "message_too_large")
+	ended, cancel := context.WithCancel(r.ctx)
+	cancel()
+	r.wantCode(r.direct.SendAsync(ended, topic, text("ada", "2"), nil), client.CodeUnavailable)
+	r.must(r.direct.SendAsync(r.ctx, topic, text("ada", "2"), nil))
+	r.must(r.direct.Flush(r.ctx))
+	r.wantNumbers(r.stored("ada"), 3)
+}
+
 func TestGivingUpWithNoCallbackBarsTheMailbox(t *testing.T) {
 	r := newRig(t)
 	relay := r.relay()

@@ -86,14 +86,17 @@ func startSender(ctx context.Context, broker cubbypb.BrokerClient, patience time
 // add queues a message and returns its number.
 func (s *sender) add(ctx context.Context, topic string, m *Message, done func(Sent, error)) (uint64, error) {
 	extras, size, err := m.prepare(topic)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if err != nil {
+		if done == nil { // as if the broker had refused it
+			s.keepForFlush(address{topic, m.Mailbox}, err)
+		}
 		return 0, err
 	}
 	if ctx.Err() != nil {
 		return 0, notSent(ended(ctx), nil)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	barred := len(s.barred) > 0 && s.barred[address{topic, m.Mailbox}] > 0
 	if !s.hasRoom(size) {
 		to := &address{topic, m.Mailbox}
