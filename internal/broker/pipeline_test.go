@@ -357,6 +357,20 @@ func TestFailedSyncBreaksThePipelineAndResendingWorks(t *testing.T) {
 	})
 }
 
+// Here the failure is one message's, not its shard's.
+func TestFailureToCreateTheTopicBreaksThePipeline(t *testing.T) {
+	run(t, func(r *rig) {
+		c := r.connect(7)
+		r.disk.FailSyncs(syscall.EIO)
+		c.start(series(3)...).wantBroken(fault.OutcomeUnknown, fault.Unavailable)
+		r.disk.SetFault(nil)
+		r.recovered()
+
+		c.reconnect().send(series(3)...)
+		r.wantBodies("m", numbered("x", 3)...)
+	})
+}
+
 func TestOverloadBreaksThePipelineWithoutAHole(t *testing.T) {
 	run(t, func(r *rig) {
 		c, ids := r.connect(7), numbered("x", 100)
