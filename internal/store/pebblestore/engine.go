@@ -171,10 +171,14 @@ func (e *engine) awaitFlush() error {
 	}
 }
 
-// emptyCache frees the blocks that reads have left, by asking for all their room.
-func (e *engine) emptyCache() {
-	release := e.cache.Reserve(int(e.cache.MaxSize()))
-	release()
+// trimCache frees most of the blocks that reads have left, by asking for their room. It spares an
+// eighth of the memory, since Pebble evicts slowly for long after its cache has had none.
+func (e *engine) trimCache() {
+	memtables := e.db.Metrics().MemTable
+	if room := e.cache.MaxSize()*7/8 - int64(memtables.Size+memtables.ZombieSize); room > 0 {
+		release := e.cache.Reserve(int(room))
+		release()
+	}
 }
 
 func (e *engine) close() error {

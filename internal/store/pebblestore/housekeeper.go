@@ -12,7 +12,7 @@ const (
 	maxPendingAgeIfFull = time.Second
 	// Once checkpoints have stopped coming for restingAfter, any that are worth a
 	// file are flushed, which frees their memory and leaves a restart nothing to replay.
-	// Pebble's cache is emptied then too: the system has the same bytes, for as long as it has room.
+	// Pebble's cache is trimmed then too: the system has the same bytes, for as long as it has room.
 	restingAfter = 4 * time.Second
 	worthAFile   = 1 << 20
 )
@@ -95,7 +95,7 @@ func (k *housekeeper) round() time.Time {
 	if quiet && err == nil {
 		k.table.engine.compactor.quiet.raise()
 		if isResting {
-			k.table.engine.emptyCache()
+			k.table.engine.trimCache()
 		}
 	}
 	if k.note(err); err != nil {

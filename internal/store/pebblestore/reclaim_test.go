@@ -67,11 +67,11 @@ func TestSpaceComesBackFromCompactedRows(t *testing.T) {
 	}
 }
 
-func TestTheCacheIsEmptiedAfterABusySpellButNotByATrickle(t *testing.T) {
+func TestTheCacheIsTrimmedAfterABusySpellButNotByATrickle(t *testing.T) {
+	const memory, rowBytes = 64 << 20, 100 << 10
 	synctest.Test(t, func(t *testing.T) {
 		disk := storetest.NewDisk()
-		r := startWith(t, disk, pebblestore.Options{FS: disk, Shards: 1})
-		const rowBytes = 20 << 10
+		r := startWith(t, disk, pebblestore.Options{FS: disk, Shards: 1, Memory: memory})
 		busySpell := func() {
 			for i := range 100 {
 				r.put(0, fmt.Sprint(i), noise(i, rowBytes))
@@ -98,8 +98,8 @@ func TestTheCacheIsEmptiedAfterABusySpellButNotByATrickle(t *testing.T) {
 		}
 
 		busySpell()
-		if cached := r.CachedBytes(); cached >= rowBytes {
-			t.Errorf("%d bytes are cached at rest", cached)
+		if cached := r.CachedBytes(); cached > memory/8 || cached == 0 {
+			t.Errorf("%d bytes are cached at rest, want some, up to %d", cached, memory/8)
 		}
 		readAll()
 	})
