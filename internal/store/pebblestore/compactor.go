@@ -38,9 +38,16 @@ func newCompactor(env *environment) *compactor {
 	return c
 }
 
+// Pebble panics if it is told to start a compaction that was asked for and then called off. So
+// reclaim gives up only once grant has ended, and asks for one at a time, since a failure calls
+// off any that were asked for together.
 func (c *compactor) start(db *pebble.DB, streams int) {
-	c.workers.Go(func() { c.grant(db) })
-	c.workers.Go(func() { c.reclaim(db, streams) })
+	granting, done := context.WithCancel(context.Background())
+	c.workers.Go(func() {
+		defer done()
+		c.grant(db)
+	})
+	c.workers.Go(func() { c.reclaim(granting, db, streams) })
 	c.quiet.raise()
 }
 
@@ -92,7 +99,7 @@ func (c *compactor) ended(err error) {
 
 // reclaim compacts everything when the store is quiet and a quarter of it is
 // deleted data. Pebble would wait for more writes to push the tombstones down.
-func (c *compactor) reclaim(db *pebble.DB, streams int) {
+func (c *compactor) reclaim(granting context.Context, db *pebble.DB, streams int) {
 	for c.await(c.quiet) && sleep(statsDelay, c.ctx.Done()) {
 		m := db.Metrics()
 		// BlobFiles.Local leaves out the files of an earlier run, and wraps round when those go.
@@ -101,7 +108,7 @@ func (c *compactor) reclaim(db *pebble.DB, streams int) {
 		if garbage(m) >= max(minGarbage, size/4) {
 			for stream := 0; stream < streams && err == nil; stream++ {
 				for _, span := range wholeStream(stream) {
-					err = errors.Join(err, db.Compact(c.ctx, span.Start, span.End, true))
+					err = errors.Join(err, db.Compact(granting, span.Start, span.End, false))
 				}
 			}
 		}
