@@ -15,6 +15,11 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} cannot serve all its shards." }
 
+      - alert: CubbyDiskFull
+        expr: cubby_disk_full == 1
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.instance }} refuses sends for lack of disk space." }
+
       - alert: CubbyRefusing
         expr: rate(cubby_http_refusals_total{code=~"disk_full|overloaded|unavailable|outcome_unknown|internal"}[2m]) > 0
         for: 5m

@@ -235,8 +235,8 @@ func (b *Broker) configureShards(change shard.Configure) {
 	b.tellLocal(change)
 }
 
-// checkSpace refuses what would take more of a disk that is nearly full.
-func (b *Broker) checkSpace() error {
+// CheckSpace returns the refusal for whatever would take more of a disk that is nearly full.
+func (b *Broker) CheckSpace() error {
 	err := b.store.CheckSpace()
 	if errors.Is(err, store.ErrNoSpace) {
 		return fault.New(fault.DiskFull, "sends are refused until there is space, while acks and deletes go on: %v", err)

@@ -128,7 +128,7 @@ func (b *Broker) exhume(ctx context.Context, topic, group string, filter DeadFil
 	g, err := b.findLetters(topic, group, filter)
 	action := "purge dead letters"
 	if redrive {
-		action, err = "send dead letters back", cmp.Or(b.checkSpace(), err)
+		action, err = "send dead letters back", cmp.Or(b.CheckSpace(), err)
 	}
 	if err != nil {
 		return 0, err

@@ -91,7 +91,7 @@ type Sending struct {
 
 func (b *Broker) newSending(caller *access.Caller, topic string, n int) *Sending {
 	return &Sending{
-		broker: b, caller: caller, topicName: topic, noSpace: b.checkSpace(),
+		broker: b, caller: caller, topicName: topic, noSpace: b.CheckSpace(),
 		drafts: newSpread[shard.Addressed](b, n), results: make([]Sent, n),
 	}
 }

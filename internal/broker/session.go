@@ -116,7 +116,7 @@ func (s *Session) Disconnect(ctx context.Context, req exchange.Disconnect) error
 
 // Submit carries out requests in order, up to a final refusal. With an error, it returns the results so far.
 func (s *Session) Submit(ctx context.Context, requests []exchange.Request) (results []exchange.Result, err error) {
-	noSpace := s.broker.checkSpace()
+	noSpace := s.broker.CheckSpace()
 	for i := 0; i < len(requests) && (noSpace != nil || s.caller != access.Anyone); i++ {
 		req := &requests[i]
 		if req.Refusal = fault.Flatten(s.permit(req)); req.Refusal == nil && req.Verb == exchange.Publish {

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -41,6 +42,20 @@ func TestNearlyFullDiskRefusesSendsAndTakesAcks(t *testing.T) {
 	r.sendUntilAccepted(`{"body":"C","request_id":"c"}`)
 	r.powerCut()
 	r.get(alice).has(fmt.Sprintf(`{"messages":%d,"groups":[{"head":1}]}`, accepted+2))
+}
+
+func TestMetricsShowAFullDiskThoughNobodySends(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	shows := func(line string) func() bool {
+		return func() bool { return strings.Contains(string(r.get("/metrics").body), "\n"+line+"\n") }
+	}
+	r.get("/metrics").hasLines("cubby_disk_full 0")
+
+	r.disk.SetFree(32 << 20)
+	r.eventually("the disk shows as full", shows("cubby_disk_full 1"))
+	r.disk.SetFree(storetest.Capacity)
+	r.eventually("the disk shows as having room", shows("cubby_disk_full 0"))
 }
 
 func TestBrokenDiskLosesNothingAccepted(t *testing.T) {

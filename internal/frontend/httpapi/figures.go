@@ -30,13 +30,11 @@ func (f figures) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(f.ctx, reportTimeout)
 	defer cancel()
 	topics, err := f.broker.Report(ctx)
-	var ready float64
 	if err != nil {
 		f.logger.Warn("metrics lack the figures of topics and groups", "error", err)
-	} else if f.broker.Ready() == nil {
-		ready = 1
 	}
-	series{out: out}.gauge("cubby_ready", "1 while every shard serves and the broker is not shutting down.", ready)
+	ready := err == nil && f.broker.Ready() == nil
+	series{out: out}.gauge("cubby_ready", "1 while every shard serves and the broker is not shutting down.", oneIf(ready))
 	if sessions, err := f.broker.SessionFigures(ctx); err == nil { // a shard that is down has been logged
 		collectSessions(series{out: out}, sessions)
 	}
@@ -101,12 +99,8 @@ func collectGroup(s series, stats broker.GroupStats) {
 }
 
 func collectLane(s series, lane broker.Lane) {
-	var vacant float64
-	if lane.Vacant {
-		vacant = 1
-	}
 	s.gauge("cubby_lane_consumers", "Named consumers present.", float64(lane.Consumers))
-	s.gauge("cubby_lane_vacant", "1 while the lane's fallback is in force.", vacant)
+	s.gauge("cubby_lane_vacant", "1 while the lane's fallback is in force.", oneIf(lane.Vacant))
 	s.gauge("cubby_lane_waiting", "Ready mailboxes, or on an unordered topic messages, known to be for the lane.", float64(lane.Waiting))
 	s.gauge("cubby_lane_unsorted", "The group's ready work whose lane is not known yet; the same for each of its lanes.", float64(lane.Unsorted))
 	s.gauge("cubby_lane_in_flight", "Messages leased.", float64(lane.InFlight))
@@ -116,6 +110,13 @@ func collectLane(s series, lane broker.Lane) {
 	s.counter("cubby_lane_lapsed_total", "Leases that ran out.", lane.Lapsed)
 	s.counter("cubby_lane_filtered_total", "Messages rejected by the lane's filter.", lane.Filtered)
 	s.counter("cubby_lane_dead_lettered_total", "Messages dead-lettered.", lane.DeadLettered)
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // series sends metrics that share their labels.

@@ -39,6 +39,9 @@ func newMetrics(a *api) *metrics {
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "cubby_http_request_memory_bytes", Help: "Memory held by request bodies now.",
 	}, func() float64 { return float64(a.sendMemory.used.Load() + a.otherMemory.used.Load()) })
+	add.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "cubby_disk_full", Help: "1 while sends are refused for lack of space in the data folder.",
+	}, func() float64 { return oneIf(fault.CodeOf(a.broker.CheckSpace()) == fault.DiskFull) })
 
 	return &metrics{
 		requests: add.NewCounterVec(prometheus.CounterOpts{
