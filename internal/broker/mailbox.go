@@ -20,16 +20,20 @@ type Mailbox struct {
 	First, End           uint64
 	Bytes                int64
 	CreatedAt, LastWrite time.Time
+	// Policy is the topic's, with Overrides laid over it.
+	Policy mailbox.Policy
 	// Overrides has a Value for each setting that does not follow the topic.
 	Overrides mailbox.Overrides
 	// Cursors is left out of lists.
 	Cursors []Cursor
 }
 
-func describeMailbox(s mailbox.Summary) Mailbox {
+func (t *topic) describeMailbox(s mailbox.Summary) Mailbox {
+	policy := t.record.Load().Policy
+	s.Overrides.Apply(&policy, policy)
 	return Mailbox{
 		Name: s.Name, First: s.First, End: s.End, Bytes: s.Bytes,
-		CreatedAt: s.CreatedAt.Std(), LastWrite: s.LastWrite.Std(), Overrides: s.Overrides,
+		CreatedAt: s.CreatedAt.Std(), LastWrite: s.LastWrite.Std(), Policy: policy, Overrides: s.Overrides,
 	}
 }
 
@@ -90,7 +94,7 @@ func (b *Broker) describe(ctx context.Context, topic, name string, change *mailb
 	if err != nil {
 		return Mailbox{}, false, err
 	}
-	described := describeMailbox(found.Summary)
+	described := t.describeMailbox(found.Summary)
 	for _, standing := range found.Cursors {
 		if g := b.catalog.groupByID(standing.Group); g != nil && b.need(ctx, access.Read, topic, name, g.name()) == nil {
 			described.Cursors = append(described.Cursors, g.describeCursor(standing))
@@ -144,7 +148,7 @@ func (b *Broker) listMatches(ctx context.Context, t *topic, pattern, prefix stri
 	ask := func(names shard.Range) shard.Command[shard.Listing[mailbox.Summary]] {
 		return shard.Mailboxes{Topic: t.id(), Range: names}
 	}
-	if boxes, next, err = pageOfShards(ctx, b, prefix, page, ask, describeMailbox); !isPrefix {
+	if boxes, next, err = pageOfShards(ctx, b, prefix, page, ask, t.describeMailbox); !isPrefix {
 		return slices.DeleteFunc(boxes, func(m Mailbox) bool { return m.Name != granted }), "", err
 	}
 	return boxes, next, err

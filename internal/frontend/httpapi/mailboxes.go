@@ -12,14 +12,7 @@ func (a *api) listMailboxes(c *call) (reply wire.MailboxList, err error) {
 		return reply, err
 	}
 	boxes, next, err := a.broker.Mailboxes(c.ctx, c.topic(), c.query.Get("prefix"), page)
-	if err != nil {
-		return reply, err
-	}
-	topic, err := a.broker.Topic(c.ctx, c.topic())
-	return wire.MailboxList{
-		Mailboxes: convertAll(boxes, func(box broker.Mailbox) wire.Mailbox { return mailboxReply(box, topic.Policy) }),
-		Page:      pageReply(next),
-	}, err
+	return wire.MailboxList{Mailboxes: convertAll(boxes, mailboxReply), Page: pageReply(next)}, err
 }
 
 func (a *api) putMailbox(c *call, req *wire.PolicyPatch) (wire.MailboxDetails, error) {
@@ -28,32 +21,26 @@ func (a *api) putMailbox(c *call, req *wire.PolicyPatch) (wire.MailboxDetails, e
 		return wire.MailboxDetails{}, err
 	}
 	c.noteCreated(created)
-	return a.detailsReply(c, box)
+	return detailsReply(box), nil
 }
 
 func (a *api) getMailbox(c *call) (wire.MailboxDetails, error) {
 	box, err := a.broker.Mailbox(c.ctx, c.topic(), c.mailbox())
-	if err != nil {
-		return wire.MailboxDetails{}, err
-	}
-	return a.detailsReply(c, box)
+	return detailsReply(box), err
 }
 
 func (a *api) deleteMailbox(c *call) (noContent, error) {
 	return noContent{}, a.broker.DeleteMailbox(c.ctx, c.topic(), c.mailbox())
 }
 
-func (a *api) detailsReply(c *call, box broker.Mailbox) (wire.MailboxDetails, error) {
-	topic, err := a.broker.Topic(c.ctx, c.topic())
+func detailsReply(box broker.Mailbox) wire.MailboxDetails {
 	return wire.MailboxDetails{
-		Mailbox: mailboxReply(box, topic.Policy),
+		Mailbox: mailboxReply(box),
 		Groups:  convertAll(box.Cursors, func(cursor broker.Cursor) wire.Cursor { return cursorReply(cursor.Group, cursor) }),
-	}, err
+	}
 }
 
-// mailboxReply shows the topic's policy with the mailbox's overrides laid over it.
-func mailboxReply(box broker.Mailbox, policy mailbox.Policy) wire.Mailbox {
-	box.Overrides.Apply(&policy, policy)
+func mailboxReply(box broker.Mailbox) wire.Mailbox {
 	return wire.Mailbox{
 		Name:        box.Name,
 		FirstOffset: box.First,
@@ -62,7 +49,7 @@ func mailboxReply(box broker.Mailbox, policy mailbox.Policy) wire.Mailbox {
 		Bytes:       box.Bytes,
 		CreatedAt:   box.CreatedAt.UTC(),
 		LastWrite:   box.LastWrite.UTC(),
-		Policy:      policyReply(policy),
+		Policy:      policyReply(box.Policy),
 		Overrides:   overridden(&box.Overrides),
 	}
 }
