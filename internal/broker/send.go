@@ -54,6 +54,15 @@ func (b *Broker) Send(ctx context.Context, topic string, messages []Outgoing) ([
 	return s.Wait(ctx)
 }
 
+// CheckBatchCount refuses a request of n messages if that is too many. A front end may ask
+// before it decodes them.
+func CheckBatchCount(n int) error {
+	if n > MaxBatch {
+		return fault.New(fault.RequestTooLarge, "the request has %d messages; the limit is %d", n, MaxBatch)
+	}
+	return nil
+}
+
 func checkBatch(messages []Outgoing) error {
 	if len(messages) == 0 {
 		return fault.New(fault.InvalidArgument, "there are no messages to send")
@@ -62,11 +71,11 @@ func checkBatch(messages []Outgoing) error {
 	for i := range messages {
 		size += len(messages[i].Body) + messages[i].LabelBytes()
 	}
-	if len(messages) > MaxBatch || len(messages) > 1 && size > MaxRequestBytes {
+	if len(messages) > 1 && size > MaxRequestBytes {
 		return fault.New(fault.RequestTooLarge, "the request has %d messages in %d bytes; the limits are %d and %d",
 			len(messages), size, MaxBatch, MaxRequestBytes)
 	}
-	return nil
+	return CheckBatchCount(len(messages))
 }
 
 // A Sending is a batch of messages on its way.

@@ -14,8 +14,8 @@ import (
 
 // appendOutgoing decodes n messages, whose bodies share the batch's memory.
 func appendOutgoing(to []broker.Outgoing, batch *cubbypb.Messages, n int) ([]broker.Outgoing, error) {
-	if n > broker.MaxBatch {
-		return nil, fault.New(fault.RequestTooLarge, "the request has %d messages; the limit is %d", n, broker.MaxBatch)
+	if err := broker.CheckBatchCount(n); err != nil {
+		return nil, err
 	}
 	if !batch.Has(n) {
 		return nil, malformed("its columns do not agree")

@@ -50,8 +50,8 @@ func batchOf(messages []*pb.Message) (topic string, batch []broker.Outgoing, err
 	if len(messages) == 0 {
 		return "", nil, refuse(pb.Code_BAD_REQUEST, "the request holds no message")
 	}
-	if len(messages) > broker.MaxBatch { // before any is unpacked
-		return "", nil, refuse(pb.Code_PAYLOAD_TOO_LARGE, "the request has %d messages; the limit is %d", len(messages), broker.MaxBatch)
+	if err := broker.CheckBatchCount(len(messages)); err != nil { // before any is unpacked
+		return "", nil, err
 	}
 	topic, batch = messages[0].GetTopic().GetName(), make([]broker.Outgoing, len(messages))
 	var bodies unpacker
