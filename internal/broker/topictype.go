@@ -32,6 +32,12 @@ var TopicTypes = []TopicType{Lite, Normal, FIFO, Delay, Priority, Transaction}
 // IsOrdered reports whether senders name a mailbox, whose order is kept.
 func (t TopicType) IsOrdered() bool { return t == Lite || t == FIFO }
 
+// Accepts reports whether a topic of this type takes a message that is marked as for other.
+// A normal message is one of priority 0.
+func (t TopicType) Accepts(other TopicType) bool {
+	return other == t || other == Normal && t == Priority
+}
+
 func (t TopicType) check() error {
 	if !slices.Contains(TopicTypes, t) {
 		return fault.New(fault.InvalidSetting, "type must be one of %v, not %s", TopicTypes, quote(string(t)))
@@ -88,8 +94,8 @@ func (m *Outgoing) checkType(t TopicType) error {
 	switch {
 	case !t.IsOrdered() && m.needsOrder() != "":
 		return errUnordered(t, m.needsOrder())
-	case m.Type == "" && t.IsOrdered() && (asks == Lite || asks == Normal), asks == Normal && t == Priority:
-	case asks != t:
+	case m.Type == "" && t.IsOrdered() && (asks == Lite || asks == Normal):
+	case !t.Accepts(asks):
 		return fault.New(fault.WrongType, "the topic is of type %s, whose messages have %s, but this one has %s",
 			t, typeMarks[t], cmp.Or(typeMarks[asks], "an unknown type"))
 	}

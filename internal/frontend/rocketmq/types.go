@@ -33,14 +33,16 @@ func typeOf(system *pb.SystemProperties) (broker.TopicType, error) {
 
 // acceptedTypes returns what a producer may send to a topic. Clients check it themselves.
 func acceptedTypes(topic broker.TopicType) []pb.MessageType {
-	switch topic {
-	case "": // first use will fix the type
+	if topic == "" { // first use will fix the type
 		return slices.Sorted(maps.Values(messageTypes))
-	case broker.Priority:
-		return []pb.MessageType{pb.MessageType_PRIORITY, pb.MessageType_NORMAL}
-	default:
-		return []pb.MessageType{messageTypes[topic]}
 	}
+	accepted := []pb.MessageType{messageTypes[topic]}
+	for _, other := range broker.TopicTypes {
+		if other != topic && topic.Accepts(other) {
+			accepted = append(accepted, messageTypes[other])
+		}
+	}
+	return accepted
 }
 
 // mayBeOrdered reports whether a topic is ordered, or is missing and may come to be.
