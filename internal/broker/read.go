@@ -114,6 +114,15 @@ type Reader struct {
 	next   shard.Read
 }
 
+// AwaitedStart returns where a reader starts that asked for from before its topic or mailbox
+// had a message. All that comes is new to it, so only an offset keeps its meaning.
+func AwaitedStart(from mailbox.Position) mailbox.Position {
+	if from.Kind == mailbox.AtOffset {
+		return from
+	}
+	return mailbox.Position{Kind: mailbox.AtOldest}
+}
+
 // Follow returns a reader that starts at from, as of now. A mailbox that does
 // not exist is waited for, and then read from its first message.
 func (b *Broker) Follow(ctx context.Context, topic, name string, from mailbox.Position) (*Reader, error) {
@@ -130,7 +139,7 @@ func (b *Broker) Follow(ctx context.Context, topic, name string, from mailbox.Po
 		if err != nil {
 			return nil, err
 		}
-		if next.From = (mailbox.Position{Kind: mailbox.AtOldest}); exists {
+		if next.From = AwaitedStart(from); exists {
 			next.From = atOffset(here.Next)
 		}
 	}

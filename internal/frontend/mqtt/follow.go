@@ -25,7 +25,8 @@ func (c *conn) follow(from source, sub exchange.Subscription) error {
 		}
 		return readMailbox(ctx, b, from.address, start, &sub)
 	}
-	next, err := open(c.working, mailbox.Position{Kind: mailbox.AtEnd})
+	live := mailbox.Position{Kind: mailbox.AtEnd}
+	next, err := open(c.working, live)
 	if err != nil && fault.CodeOf(err) != fault.TopicNotFound {
 		return err
 	}
@@ -46,11 +47,11 @@ func (c *conn) follow(from source, sub exchange.Subscription) error {
 				c.write(publishes...)
 			case isPassing(err):
 				if pause(ctx); next == nil {
-					next, err = open(ctx, mailbox.Position{Kind: mailbox.AtOldest})
+					next, err = open(ctx, broker.AwaitedStart(live))
 				}
-			default: // all that a topic gets from its creation on is new
+			default:
 				if err = b.AwaitTopic(ctx, from.topic, err, func() error { return nil }); err == nil {
-					next, err = open(ctx, mailbox.Position{Kind: mailbox.AtOldest})
+					next, err = open(ctx, broker.AwaitedStart(live))
 				} else if ctx.Err() == nil {
 					c.hangUp(err)
 				}

@@ -24,12 +24,8 @@ func (s *Service) Read(req *cubbypb.ReadRequest, stream cubbypb.Broker_ReadServe
 		}
 		reader, err := s.broker.Follow(ctx, req.Topic, req.Mailbox, from)
 		if err != nil {
-			// Whatever a topic that is yet to come gets is new to this reader, which
-			// calls again once it is there.
-			next := &cubbypb.Position{Kind: cubbypb.Position_OLDEST}
-			if from.Kind == mailbox.AtOffset {
-				next = req.From
-			}
+			// The reader of a topic that is yet to come calls again once it is there.
+			next := resumeAt(broker.AwaitedStart(from))
 			tell := func() error { return stream.Send(&cubbypb.ReadResponse{Stored: newStored(), Next: next}) }
 			return cmp.Or(s.broker.AwaitTopic(ctx, req.Topic, err, tell), io.EOF)
 		}
@@ -55,4 +51,12 @@ func (s *Service) Read(req *cubbypb.ReadRequest, stream cubbypb.Broker_ReadServe
 		}
 		return io.EOF
 	})
+}
+
+// resumeAt encodes an offset, or the oldest message.
+func resumeAt(p mailbox.Position) *cubbypb.Position {
+	if p.Kind == mailbox.AtOffset {
+		return &cubbypb.Position{Kind: cubbypb.Position_OFFSET, N: p.N}
+	}
+	return &cubbypb.Position{Kind: cubbypb.Position_OLDEST}
 }
