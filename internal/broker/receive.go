@@ -50,12 +50,13 @@ type Delivery struct {
 }
 
 // StockProperties returns the message's properties, and after them what a stock
-// client has no field for.
+// client has no field for. A reader's message has no receipt.
 func (d Delivery) StockProperties() []mailbox.Property {
 	all := append(make([]mailbox.Property, 0, len(d.Properties)+4), d.Properties...)
-	all = append(all,
-		mailbox.Property{Key: PropertyOffset, Value: strconv.FormatUint(d.Offset, 10)},
-		mailbox.Property{Key: PropertyReceipt, Value: d.Receipt})
+	all = append(all, mailbox.Property{Key: PropertyOffset, Value: strconv.FormatUint(d.Offset, 10)})
+	if d.Receipt != "" {
+		all = append(all, mailbox.Property{Key: PropertyReceipt, Value: d.Receipt})
+	}
 	if d.Control != "" {
 		all = append(all, mailbox.Property{Key: PropertyControl, Value: d.Control})
 	}

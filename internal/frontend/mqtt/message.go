@@ -2,7 +2,6 @@ package mqtt
 
 import (
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -76,8 +75,6 @@ func publishOfMessage(topic string, d *broker.Delivery, sub *exchange.Subscripti
 	content.Properties = append(d.StockProperties(), mailbox.Property{Key: broker.PropertyID, Value: d.ID})
 	if d.Receipt != "" {
 		content.Properties = append(content.Properties, mailbox.Property{Key: broker.PropertyAttempt, Value: strconv.Itoa(d.Attempt)})
-	} else {
-		content.Properties = slices.DeleteFunc(content.Properties, func(p mailbox.Property) bool { return p.Key == broker.PropertyReceipt })
 	}
 	p := publishOf(address{topic, d.Mailbox}.String(), &content)
 	p.Properties.MessageExpiry = expiryOf(d.ExpiresAt)
