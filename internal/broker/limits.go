@@ -19,6 +19,7 @@ const (
 	MaxRequestBytes  = 16 << 20
 	MaxSubscriptions = 100_000
 	MaxMailboxName   = 128
+	MaxTextBytes     = 1024 // of a description or a reason
 	MaxPriority      = shard.Levels - 1
 	MaxRules         = 64 // of a group
 	MaxWait          = 5 * time.Minute
@@ -29,8 +30,7 @@ const (
 	MaxItems   = 500_000 // of all its lists and maps together
 	MaxObjects = 50_000
 
-	maxTextBytes = 1024 // of a description or a reason
-	maxIDBytes   = 255  // of a message id, request id or consumer name
+	maxIDBytes = 255 // of a message id, request id or consumer name
 	// unorderedInFlight is what a stock push consumer holds of an unordered topic. The
 	// clients pause for a second whenever their cache of 1,024 fills.
 	unorderedInFlight = 512

@@ -144,8 +144,8 @@ func checkConsumerName(name string) error {
 }
 
 func checkText(code fault.Code, what, text string) error {
-	if len(text) > maxTextBytes || !utf8.ValidString(text) {
-		return fault.New(code, "%s must be UTF-8 text of at most %d bytes", what, maxTextBytes)
+	if len(text) > MaxTextBytes || !utf8.ValidString(text) {
+		return fault.New(code, "%s must be UTF-8 text of at most %d bytes", what, MaxTextBytes)
 	}
 	return nil
 }

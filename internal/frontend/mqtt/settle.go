@@ -45,7 +45,7 @@ func verdictOf(p *parcel, ack *packet.Ack) verdict {
 			}
 		}
 	}
-	v.reason = clip(strings.Join(reason, "; "), maxReasonBytes)
+	v.reason = clip(strings.Join(reason, "; "), broker.MaxTextBytes)
 	return v
 }
 
