@@ -125,7 +125,7 @@ func (f *feed) run(ctx context.Context, o *opening, req broker.Consume, subs map
 	keepPresent(ctx, b, req.Group, req.Consumer)
 
 	// A wildcard does not create its topic, and the client cannot wait for its SUBACK until another does.
-	if kind, _ := b.Route(ctx, req.Topic); kind == "" && (len(subs) == 0 || len(subs) == 1 && subs[broker.Wildcard] != nil) {
+	if kind, _ := b.Route(ctx, req.Topic); kind == "" && !broker.HasNamed(slices.Collect(maps.Keys(subs))) {
 		answer(nil)
 	}
 	for {
