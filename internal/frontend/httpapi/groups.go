@@ -77,7 +77,7 @@ func (a *api) groupReply(c *call, group broker.Group) (wire.Group, error) {
 		Backlog:        stats.Backlog,
 		ReadyMailboxes: stats.ReadyMailboxes,
 		InFlight:       stats.InFlight,
-		OldestReadyAge: wire.Duration(max(0, stats.OldestReadyAge).Round(time.Millisecond)),
+		OldestReadyAge: wire.Duration(stats.OldestReadyAge.Round(time.Millisecond)),
 		DeadLetters:    stats.DeadLetters,
 		Consumers:      stats.Consumers,
 		Delivered:      stats.Delivered,

@@ -84,7 +84,7 @@ func (c *call) page() (broker.Page, error) {
 }
 
 func (c *call) from() (mailbox.Position, error) {
-	from, err := queryValue(c, "from", func(text string) (mailbox.Position, error) {
+	return queryValue(c, "from", func(text string) (mailbox.Position, error) {
 		position, err := wire.ParsePosition(text)
 		if err != nil { // The + of a time zone arrives as a space unless it was escaped.
 			if zoned, err := wire.ParsePosition(strings.Replace(text, " ", "+", 1)); err == nil && zoned.Kind == mailbox.AtTime {
@@ -93,10 +93,6 @@ func (c *call) from() (mailbox.Position, error) {
 		}
 		return position, err
 	})
-	if from.Kind == mailbox.AtCursor {
-		from.Kind = mailbox.AtOldest
-	}
-	return from, err
 }
 
 func (c *call) olderThan() (time.Duration, error) {
