@@ -107,6 +107,21 @@ func TestMailboxOfAFIFOTopicHasOneNameInBothDirections(t *testing.T) {
 	s.equal("the name of what was published to it", c.expect("B").Topic, name)
 }
 
+func TestMailboxOfAFIFOTopicIsReadAndWatchedUnderThatName(t *testing.T) {
+	t.Parallel()
+	s := &site{harness.Start(t), t}
+	s.call("PUT", "", `{"type":"fifo"}`, nil)
+	for mailbox, level := range map[string]string{"a/+#%2F": "a%2F%2B%23%252F", "+": "%2B", "hall 3": "hall 3", "küche": "küche"} {
+		name := "$cubby/devices/" + level
+		reader, watcher := s.connect(clean(packet.V5, "reader "+level)), s.connect(clean(packet.V5, "watcher "+level))
+		reader.subscribe(name, 0)
+		watcher.subscribe(name+"/control", 0)
+		s.supersede(url.PathEscape(mailbox), "stop")
+		s.equal("the name that is read", reader.expect("stop").Topic, name)
+		s.equal("the name of the notice", watcher.receive().Topic, name+"/control")
+	}
+}
+
 func TestMailboxDeliversToOtherFrontEndsWhatMQTTSent(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, `{}`)

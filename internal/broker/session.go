@@ -215,7 +215,11 @@ func (b *Broker) SessionFigures(ctx context.Context) (exchange.Figures, error) {
 // or with "" follow or watch.
 func (b *Broker) CheckSource(ctx context.Context, topic, name, group string) error {
 	_, err := b.Route(ctx, topic)
-	if err = cmp.Or(err, checkMailboxOrWildcard(name)); err == nil && group != "" {
+	if group == "" {
+		t, _ := b.findTopic(topic) // Route has said whether it may be missing
+		return cmp.Or(err, t.checkMailboxOrWildcard(name))
+	}
+	if err = cmp.Or(err, checkMailboxOrWildcard(name)); err == nil {
 		_, _, err = b.admit(ctx, topic, group, []string{name})
 	}
 	return err

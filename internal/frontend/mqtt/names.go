@@ -88,8 +88,8 @@ func parseSource(filter string, qos uint8) (from source, err error) {
 	share, rest := exchange.SplitShare(filter)
 	levels := append(strings.Split(rest, "/"), "", "")
 	depth := len(levels) - 2
-	from.topic, from.mailbox = levels[1], levels[2]
-	isWildcard := from.mailbox == "+" || from.mailbox == "#"
+	from.topic, from.mailbox = levels[1], unescape(levels[2])
+	isWildcard := levels[2] == "+" || levels[2] == "#"
 	if isWildcard {
 		from.mailbox = broker.Wildcard
 	}
