@@ -4,7 +4,7 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build test test-nodes test-all test-suites lint lint-go
+.PHONY: build test test-nodes race race-all test-all test-suites lint lint-go
 
 build:
 	go build -o cubby ./cmd/cubby
@@ -15,6 +15,17 @@ test:
 # The broker's own stories, on three nodes in memory.
 test-nodes:
 	go test ./internal/broker -nodes 3
+
+RACE := go test -race -exec '"$(CURDIR)/.ci/race-exec"'
+
+# The race detector makes a test about ten times slower. So this leaves out the tests of sheer
+# volume, one of each story's three variants, and the suites that only drive the same code again.
+race:
+	$(RACE) -vet=off -timeout 20m -skip 'Simulation|StuckLaneCosts|ThousandsOfMailboxes|/^power_cut$$' \
+		$$(go list ./internal/... | grep -v -e /cli$$ -e /console$$) ./client ./mqttack ./e2e/mqtt
+
+race-all:
+	$(RACE) -timeout 60m ./...
 
 test-all: test test-suites
 
@@ -38,4 +49,4 @@ lint-go: $(GOLANGCI)
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-include race.mk browser.mk clients.mk mqtt.mk postgres.mk bench.mk release.mk limits.mk soak.mk
+include browser.mk clients.mk mqtt.mk postgres.mk bench.mk release.mk limits.mk soak.mk
