@@ -122,6 +122,45 @@ func TestMailboxOfAFIFOTopicIsReadAndWatchedUnderThatName(t *testing.T) {
 	}
 }
 
+func TestMailboxSubscriptionThatNoLongerFitsItsTopicSparesItsSession(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct{ filter, was, is string }{
+		"a reader whose topic is gone":    {"$cubby/devices/hall 3", "fifo", ""},
+		"a watch whose topic is now lite": {"$cubby/devices/hall 3/control", "fifo", "lite"},
+		"a group whose topic is now FIFO": {pumpFilter, "lite", "fifo"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := &site{harness.Start(t), t}
+			s.call("PUT", "", `{"type":"`+tc.was+`"}`, nil)
+			c := s.consumer(durable(packet.V5, "device"), "news")
+			c.subscribe(tc.filter, 0)
+			c.disconnect()
+			if s.call("DELETE", "?force=true", "", nil); tc.is != "" {
+				s.call("PUT", "", `{"type":"`+tc.is+`"}`, nil)
+			}
+
+			s.resume(durable(packet.V5, "device")).wantDisconnect(packet.TopicNameInvalid)
+			c = s.resume(durable(packet.V5, "device"))
+			c.publish("news", 1, "A")
+			c.expect("A")
+			s.equal("dropping it again", c.unsubscribe(tc.filter).Reasons, []packet.Reason{packet.NoSubscriptionExisted})
+		})
+	}
+}
+
+func TestMailboxOfAFIFOTopicIsRefusedToAGroupWithAdvice(t *testing.T) {
+	t.Parallel()
+	s := &site{harness.Start(t), t}
+	s.call("PUT", "", `{"type":"fifo"}`, nil)
+	c := s.connect(clean(packet.V5, "device"))
+	for _, filter := range []string{pumpFilter, pumpFilter + "%2F2"} {
+		a := c.trySubscribe(&packet.Subscribe{Subscriptions: []packet.Subscription{{Filter: filter}}})
+		s.equal("the answer to "+filter, a.Reasons, []packet.Reason{packet.TopicFilterInvalid})
+		s.equal("the advice", a.Properties.ReasonString, `topic "devices" is of type fifo, whose consumers take every mailbox; subscribe to "*", which is + in MQTT`)
+	}
+}
+
 func TestMailboxDeliversToOtherFrontEndsWhatMQTTSent(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, `{}`)

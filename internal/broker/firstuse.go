@@ -95,10 +95,18 @@ func (b *Broker) useTopic(ctx context.Context, name string, kind TopicType) (*to
 
 func (b *Broker) useLiteTopic(ctx context.Context, name string) error {
 	t, err := b.useTopic(ctx, name, Lite)
-	if err == nil && t.kind() != Lite {
-		return fault.New(fault.WrongType, `topic %q is of type %s, whose consumers take every mailbox; subscribe to "*"`, name, t.kind())
+	if err != nil {
+		return err
 	}
-	return err
+	return t.checkLite()
+}
+
+// checkLite refuses a subscription by name to a topic of any other type.
+func (t *topic) checkLite() error {
+	if t.kind() != Lite {
+		return fault.New(fault.WrongType, `topic %q is of type %s, whose consumers take every mailbox; subscribe to "*", which is + in MQTT`, t.name(), t.kind())
+	}
+	return nil
 }
 
 // useGroup is findGroup for a use that creates the group. With wildcard, a new one

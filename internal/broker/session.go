@@ -215,12 +215,12 @@ func (b *Broker) SessionFigures(ctx context.Context) (exchange.Figures, error) {
 // or with "" follow or watch.
 func (b *Broker) CheckSource(ctx context.Context, topic, name, group string) error {
 	_, err := b.Route(ctx, topic)
-	if group == "" {
-		t, _ := b.findTopic(topic) // Route has said whether it may be missing
-		return cmp.Or(err, t.checkMailboxOrWildcard(name))
+	t, _ := b.findTopic(topic) // Route has said whether it may be missing
+	if err = cmp.Or(err, t.checkMailboxOrWildcard(name)); err != nil || group == "" {
+		return err
 	}
-	if err = cmp.Or(err, checkMailboxOrWildcard(name)); err == nil {
-		_, _, err = b.admit(ctx, topic, group, []string{name})
+	if _, _, err = b.admit(ctx, topic, group, []string{name}); err != nil || t == nil || name == Wildcard {
+		return err
 	}
-	return err
+	return t.checkLite()
 }

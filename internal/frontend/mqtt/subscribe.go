@@ -99,12 +99,14 @@ func (c *conn) unsubscribe(p *packet.Unsubscribe) ([]packet.Packet, error) {
 }
 
 // resumeSources takes up the subscriptions that a session has stored. One that no longer
-// works ends the connection, rather than being silent. If the key has lost the grant for it, it
-// is dropped as well, or the client could never come back to its session.
+// works ends the connection, rather than being silent. If the key has lost the grant for it, or
+// it does not fit its topic's type, it is dropped as well, or the client could never come back
+// to its session.
 func (c *conn) resumeSources(subs []exchange.Subscription) {
 	for i := range subs {
 		if err := c.addSource(&subs[i]); err != nil {
-			if fault.CodeOf(err) == fault.Forbidden { // if this fails, it is tried again next time
+			if code := fault.CodeOf(err); code == fault.Forbidden || code == fault.InvalidMailbox || code == fault.WrongType {
+				// If this fails, it is tried again next time.
 				_, _ = c.session.Submit(c.working, []exchange.Request{{Verb: exchange.Unsubscribe, Subscription: &subs[i]}})
 			}
 			c.hangUp(err)
